@@ -1,0 +1,36 @@
+# What every target of the project shares: warnings, layout and installation.
+
+function(maskopt_warnings target)
+  # Options are filled by designated initialisers, which leave members out on purpose.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                         $<$<BOOL:${MASKOPT_WERROR}>:-Werror>)
+endfunction()
+
+# Adds the static library maskopt::<name>, with its public headers in ./include.
+function(maskopt_library name)
+  set(target maskopt_${name})
+  add_library(${target} STATIC ${ARGN})
+  add_library(maskopt::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/src)
+  maskopt_warnings(${target})
+  install(TARGETS ${target} EXPORT maskopt COMPONENT development)
+  install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)
+endfunction()
+
+function(maskopt_install_package)
+  include(CMakePackageConfigHelpers)
+  set(destination ${CMAKE_INSTALL_LIBDIR}/cmake/maskopt)
+  configure_package_config_file(.cmake/maskoptConfig.cmake.in maskoptConfig.cmake
+                                INSTALL_DESTINATION ${destination})
+  write_basic_package_version_file(maskoptConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+  install(EXPORT maskopt NAMESPACE maskopt:: FILE maskoptTargets.cmake
+          DESTINATION ${destination} COMPONENT development)
+  install(FILES ${PROJECT_BINARY_DIR}/maskoptConfig.cmake
+                ${PROJECT_BINARY_DIR}/maskoptConfigVersion.cmake
+          DESTINATION ${destination} COMPONENT development)
+endfunction()

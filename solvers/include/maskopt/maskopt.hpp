@@ -1,0 +1,4 @@
+// Every solver, with its options and results.
+#pragma once
+
+#include "maskopt/solvers/balance.hpp"
