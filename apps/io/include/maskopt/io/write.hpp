@@ -1,0 +1,30 @@
+// Writing results. The extension chooses the format, and a failure is a std::runtime_error.
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include "maskopt/io/array.hpp"
+#include "maskopt/io/staged_file.hpp"
+#include "maskopt/solvers/outcome.hpp"
+
+namespace maskopt::io {
+
+/// An array that a .npz result carries beside the mask.
+struct Member {
+  std::string name;
+  Shape shape;
+  std::span<const double> values;
+};
+
+/// These throw std::invalid_argument if the writer below would not take the path.
+void check_mask_path(const std::string& path);
+void check_trace_path(const std::string& path);
+
+/// `shape` is [batch..., rows, cols], which only .npy keeps: other formats stack a batch by rows.
+void write_mask(const StagedFile& file, const PatternView& mask, const Shape& shape,
+                std::span<const Member> members = {}, const std::stop_token& stop = {});
+
+void write_trace(const StagedFile& file, const Trace& trace);
+
+}  // namespace maskopt::io

@@ -1,0 +1,164 @@
+#include "maskopt/io/write.hpp"
+
+#include <fmt/compile.h>
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "bytes.hpp"
+#include "npy.hpp"
+#include "npz.hpp"
+#include "support.hpp"
+
+namespace maskopt::io {
+namespace {
+
+/// A buffered stream of bytes, which zlib compresses if the name ends in .gz.
+class Stream {
+ public:
+  Stream(const StagedFile& file, std::stop_token stop)
+      : file_(file),
+        stop_(std::move(stop)),
+        handle_(gzopen(file.draft(), is_gzip(file.path()) ? "wb1" : "wbT"), gzclose) {
+    if (!handle_) fail();
+  }
+
+  template <class Text, class... Args>
+  void print(const Text& text, const Args&... args) {
+    fmt::format_to(fmt::appender(buffer_), text, args...);
+    if (buffer_.size() >= kPieceBytes) flush();
+  }
+
+  void close() {
+    flush();
+    if (gzclose(handle_.release()) != Z_OK) fail();
+  }
+
+ private:
+  void flush() {
+    check_stop(stop_);
+    if (gzfwrite(buffer_.data(), 1, buffer_.size(), handle_.get()) != buffer_.size()) fail();
+    buffer_.clear();
+  }
+  [[noreturn]] void fail() const { file_.fail(std::generic_category().message(errno)); }
+
+  const StagedFile& file_;
+  std::stop_token stop_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> handle_;
+  fmt::memory_buffer buffer_;
+};
+
+char delimiter_of(Format format) {
+  if (format == Format::csv) return ',';
+  return format == Format::tsv ? '\t' : ' ';
+}
+
+void print_pairs(Stream& stream, const PatternView& mask, char delimiter, Index first_index) {
+  for (Index row = 0; row < mask.rows; ++row) {
+    for (const Index column : mask.row(row)) {
+      stream.print(FMT_COMPILE("{}{}{}\n"), row + first_index, delimiter, column + first_index);
+    }
+  }
+}
+
+void print_dense(Stream& stream, const PatternView& mask, const Shape& shape) {
+  stream.print(FMT_COMPILE("{}"), npy_header("b1", shape));
+  std::string bytes;
+  for (Index row = 0; row < mask.rows; ++row) {
+    bytes.assign(mask.cols, 0);
+    for (const Index column : mask.row(row)) bytes[column] = 1;
+    stream.print(FMT_COMPILE("{}"), bytes);
+  }
+}
+
+template <class List>
+NpzMember list_member(const char* name, std::string_view type, const List& list) {
+  return {name, npy_header(type, {std::ssize(list)}), std::as_bytes(std::span(list))};
+}
+
+void write_csr(const StagedFile& file, const PatternView& mask, std::span<const Member> extras,
+               const std::stop_token& stop) {
+  constexpr std::string_view kCsr = "csr";
+  const std::uint8_t yes = 1;
+  const std::vector<std::uint8_t> ones(mask.columns.size(), 1);
+  const std::array<std::int64_t, 2> sides{mask.rows, mask.cols};
+  // SciPy widens the indices to the type of the offsets, so those are narrow whenever they fit.
+  const bool narrow = mask.columns.size() <= kMaxIndex;
+  const std::vector<Index> narrow_start(mask.row_start.begin(), mask.row_start.end());
+  std::vector<NpzMember> members{
+      {"format", npy_header("S3", {}), std::as_bytes(std::span(kCsr))},
+      {"_is_array", npy_header("b1", {}), std::as_bytes(std::span(&yes, 1))},
+      {"maskopt_format", npy_header("i8", {}), std::as_bytes(std::span(&kResultFormat, 1))},
+      list_member("shape", "i8", sides),
+      narrow ? list_member("indptr", "i4", narrow_start)
+             : list_member("indptr", "i8", mask.row_start),
+      list_member("indices", "i4", mask.columns),
+      list_member("data", "b1", ones)};
+  for (const Member& extra : extras) {
+    members.push_back({extra.name, npy_header("f8", extra.shape), std::as_bytes(extra.values)});
+  }
+  write_npz(file, members, stop);
+}
+
+void check_mask_format(const std::string& path) {
+  if (format_of(path) == Format::unknown) {
+    refuse("{}: the name must end in {}", path, kKnownExtensions);
+  }
+}
+
+}  // namespace
+
+void check_mask_path(const std::string& path) {
+  check_mask_format(path);
+  check_writable(path);
+}
+
+void check_trace_path(const std::string& path) {
+  if (!is_delimited(format_of(path))) refuse("{}: the name must end in .csv, .tsv or .txt", path);
+  check_writable(path);
+}
+
+void write_mask(const StagedFile& file, const PatternView& mask, const Shape& shape,
+                std::span<const Member> members, const std::stop_token& stop) {
+  check_mask_format(file.path());
+  const Format format = format_of(file.path());
+  if (format == Format::npz) return write_csr(file, mask, members, stop);
+  Stream stream(file, stop);
+  if (format == Format::npy) {
+    print_dense(stream, mask, shape);
+  } else if (format == Format::matrix_market) {
+    stream.print(FMT_COMPILE("%%MatrixMarket matrix coordinate pattern general\n{} {} {}\n"),
+                 mask.rows, mask.cols, mask.columns.size());
+    print_pairs(stream, mask, ' ', 1);
+  } else {
+    stream.print(FMT_COMPILE("row{}column\n"), delimiter_of(format));
+    print_pairs(stream, mask, delimiter_of(format), 0);
+  }
+  stream.close();
+}
+
+void write_trace(const StagedFile& file, const Trace& trace) {
+  const std::string delimiter(1, delimiter_of(format_of(file.path())));
+  // Between blanks an empty cell would shift the others.
+  const std::string empty = delimiter == " " ? "nan" : "";
+  Stream stream(file, {});
+  std::vector<std::string> cells{"item", "stage", "seconds"};
+  const auto print_cells = [&] {
+    stream.print(FMT_COMPILE("{}\n"), fmt::to_string(fmt::join(cells, delimiter)));
+  };
+  cells.insert(cells.end(), trace.columns.begin(), trace.columns.end());
+  print_cells();
+  for (const Trace::Row& row : trace.rows) {
+    cells = {fmt::to_string(row.item), std::string(row.stage), fmt::to_string(row.seconds)};
+    for (const double value : row.values) {
+      cells.push_back(std::isnan(value) ? empty : fmt::to_string(value));
+    }
+    print_cells();
+  }
+  stream.close();
+}
+
+}  // namespace maskopt::io
