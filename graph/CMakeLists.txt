@@ -1,0 +1,14 @@
+find_path(LEMON_INCLUDE_DIR lemon/network_simplex.h)
+if(NOT LEMON_INCLUDE_DIR)
+  message(FATAL_ERROR "LEMON's headers are missing (Debian and Ubuntu: liblemon-dev)")
+endif()
+
+# Parts of LEMON 1.3.1 do not compile as C++20, so it lives in a C++17 target of its own.
+add_library(maskopt_lemon OBJECT src/network_simplex.cpp)
+set_target_properties(maskopt_lemon PROPERTIES CXX_STANDARD 17)
+target_include_directories(maskopt_lemon PRIVATE include)
+target_include_directories(maskopt_lemon SYSTEM PRIVATE ${LEMON_INCLUDE_DIR})
+target_compile_definitions(maskopt_lemon PRIVATE LEMON_ONLY_TEMPLATES)
+maskopt_warnings(maskopt_lemon)
+
+maskopt_library(graph src/pattern.cpp src/shortest_paths.cpp $<TARGET_OBJECTS:maskopt_lemon>)

@@ -1,0 +1,90 @@
+#include <lemon/network_simplex.h>
+#include <lemon/smart_graph.h>
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "maskopt/graph/flow.hpp"
+
+namespace maskopt::graph {
+namespace {
+
+using Digraph = lemon::SmartDigraph;
+using Simplex = lemon::NetworkSimplex<Digraph, std::int64_t, std::int64_t>;
+
+// LEMON's artificial cost is 2⁶² and it checks no overflow, so a path must cost less than 2⁶⁰.
+constexpr int kPathBits = 60;
+
+/// The power of two that takes costs to integers.
+int scale_exponent(const Network& network, double limit) {
+  double largest = limit;
+  for (const auto& arc : network.arcs) largest = std::max(largest, std::abs(arc.cost));
+  const auto nodes = static_cast<double>(network.nodes.size() + 2);
+  return kPathBits - (std::ilogb(nodes) + 1) - (std::ilogb(largest) + 2);
+}
+
+/// A readable map from a LEMON graph's items to the entries of a vector.
+template <class Item>
+struct ById {
+  using Key = Item;
+  using Value = std::int64_t;
+  std::vector<Value> values;
+  Value operator[](Item item) const { return values[Digraph::id(item)]; }
+};
+
+}  // namespace
+
+Flow network_simplex(const Network& network, double limit) {
+  const int exponent = scale_exponent(network, limit);
+  const int ground = static_cast<int>(network.nodes.size());
+  Digraph graph;
+  graph.reserveNode(ground + 1);
+  for (int node = 0; node <= ground; ++node) graph.addNode();
+
+  ById<Digraph::Arc> capacity;
+  ById<Digraph::Arc> cost;
+  const auto add = [&](int tail, int head, std::int64_t units, double price) {
+    if (units == 0) return;
+    graph.addArc(Digraph::nodeFromId(tail), Digraph::nodeFromId(head));
+    capacity.values.push_back(units);
+    cost.values.push_back(std::llrint(std::ldexp(price, exponent)));
+  };
+  for (const auto& arc : network.arcs) add(arc.tail, arc.head, 1, arc.cost);
+
+  ById<Digraph::Node> supply;
+  std::int64_t total = 0;
+  constexpr std::int64_t kUnlimited = std::numeric_limits<std::int64_t>::max();
+  for (int id = 0; id < ground; ++id) {
+    const auto& node = network.nodes[id];
+    supply.values.push_back(node.excess);
+    total += node.excess;
+    // Potentials stay within the limit, so any cost beyond it acts like twice the limit.
+    const double price = std::clamp(node.ground_cost, -2 * limit, 2 * limit);
+    add(id, ground, node.to_ground, price);
+    add(ground, id, node.from_ground, -price);
+    add(id, ground, kUnlimited, limit);
+    add(ground, id, kUnlimited, limit);
+  }
+  supply.values.push_back(-total);
+
+  Simplex simplex(graph);
+  simplex.upperMap(capacity).costMap(cost).supplyMap(supply);
+  if (simplex.run() != Simplex::OPTIMAL) {
+    throw std::logic_error("the network simplex failed on a flow that is feasible and bounded");
+  }
+
+  Flow flow;
+  flow.used.resize(network.arcs.size());
+  for (std::size_t arc = 0; arc < flow.used.size(); ++arc) {
+    flow.used[arc] = simplex.flow(Digraph::arcFromId(static_cast<int>(arc))) != 0 ? 1 : 0;
+  }
+  const std::int64_t zero = simplex.potential(Digraph::nodeFromId(ground));
+  for (int id = 0; id < ground; ++id) {
+    const std::int64_t rise = zero - simplex.potential(Digraph::nodeFromId(id));
+    flow.potential.push_back(std::ldexp(static_cast<double>(rise), -exponent));
+  }
+  return flow;
+}
+
+}  // namespace maskopt::graph

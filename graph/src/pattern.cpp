@@ -1,0 +1,39 @@
+#include "maskopt/graph/pattern.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+namespace maskopt {
+
+std::vector<Index> column_counts(const PatternView& pattern) {
+  std::vector<Index> counts(pattern.cols);
+  for (const Index column : pattern.columns) ++counts[column];
+  return counts;
+}
+
+void check_pattern(const PatternView& pattern, const char* name) {
+  const auto& start = pattern.row_start;
+  if (pattern.rows < 0 || pattern.cols < 0 || std::ssize(start) != Offset{pattern.rows} + 1 ||
+      start.front() != 0 || start.back() != std::ssize(pattern.columns) ||
+      !std::is_sorted(start.begin(), start.end())) {
+    throw std::invalid_argument(std::string(name) +
+                                ": row offsets must rise from 0 to the number of entries, with "
+                                "one more offset than rows");
+  }
+  const auto outside = [&](Index column) { return column < 0 || column >= pattern.cols; };
+  // One branch-free sweep settles the usual case.
+  std::uint32_t largest = 0;
+  for (const Index column : pattern.columns) {
+    largest = std::max(largest, static_cast<std::uint32_t>(column));
+  }
+  if (pattern.columns.empty() || !outside(static_cast<Index>(largest))) return;
+  const auto bad = std::find_if(pattern.columns.begin(), pattern.columns.end(), outside);
+  const auto row = std::upper_bound(start.begin(), start.end(), bad - pattern.columns.begin());
+  throw std::invalid_argument(std::string(name) + ": row " +
+                              std::to_string(row - start.begin() - 1) + " names column " +
+                              std::to_string(*bad) + ", but there are " +
+                              std::to_string(pattern.cols) + " columns");
+}
+
+}  // namespace maskopt

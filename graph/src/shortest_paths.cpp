@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "maskopt/graph/flow.hpp"
+
+namespace maskopt::graph {
+namespace {
+
+constexpr double kFar = std::numeric_limits<double>::infinity();
+// About a millisecond of searching between two polls.
+constexpr std::size_t kNodesPerPoll = 1U << 14U;
+
+/// Searches run along the arcs from an excess, or against them from a deficit.
+using Direction = int;
+constexpr Direction kForward = 1;
+constexpr Direction kBackward = -1;
+
+class PathFinder {
+ public:
+  explicit PathFinder(const Network& network)
+      : nodes_(network.nodes),
+        labels_(nodes_.size()),
+        ranges_(nodes_.size()),
+        links_(2 * network.arcs.size()),
+        slots_(links_.size()) {
+    flow_.used.resize(network.arcs.size());
+    for (const auto& arc : network.arcs) {
+      ++ranges_[arc.tail].split;
+      ++ranges_[arc.head].end;
+    }
+    int next = 0;
+    for (auto& range : ranges_) {
+      const Range counts = range;
+      range = {next, next, next + counts.split};
+      next += counts.split + counts.end;
+    }
+    int side = 0;
+    for (const auto& arc : network.arcs) {
+      place(ranges_[arc.tail].split++, {arc.cost, arc.head, side++});
+      place(ranges_[arc.head].end++, {-arc.cost, arc.tail, side++});
+    }
+  }
+
+  /// Clears every excess (forward) or deficit (backward) that has a path.
+  template <Direction kSign>
+  void drain(const std::function<void()>& poll) {
+    std::vector<std::uint8_t> closed;
+    for (int source = 0; source < std::ssize(nodes_); ++source) {
+      while (kSign * nodes_[source].excess > 0 && (closed.empty() || closed[source] == 0)) {
+        const Target target = search<kSign>(source);
+        if (target.node >= 0) {
+          augment<kSign>(source, target);
+        } else {
+          closed.resize(nodes_.size());
+          for (const int node : settled_) closed[node] = 1;
+        }
+        for (const int node : touched_) labels_[node].distance = kFar;
+        work_ += touched_.size();
+        if (work_ > kNodesPerPoll) {
+          work_ = 0;
+          poll();
+        }
+      }
+    }
+    if (!closed.empty() && flow_.blocked == Flow::Blocked::no) {
+      flow_.blocked = kSign == kForward ? Flow::Blocked::excess : Flow::Blocked::deficit;
+      flow_.closed = std::move(closed);
+    }
+  }
+
+  Flow finish() {
+    for (const auto& label : labels_) flow_.potential.push_back(label.potential);
+    return std::move(flow_);
+  }
+
+ private:
+  /// One end of an arc. `cost` is that of going from this end to the other.
+  struct Link {
+    double cost;
+    int other;
+    int side;  ///< 2 × arc at the arc's first tail, and one more at its first head.
+  };
+  /// A node's links: those by which a unit can leave, then those by which one can come.
+  struct Range {
+    int begin = 0;
+    int split = 0;
+    int end = 0;
+  };
+  struct Label {
+    double potential = 0;
+    double distance = kFar;
+    int side = 0;  ///< The link by which the search came.
+    int parent = 0;
+  };
+  struct Target {
+    int node = -1;
+    bool ground = false;
+    double distance = kFar;
+  };
+  struct Entry {
+    double distance;
+    int node;
+    bool operator<(const Entry& other) const { return distance > other.distance; }
+  };
+
+  void place(int slot, const Link& link) {
+    links_[slot] = link;
+    slots_[link.side] = slot;
+  }
+
+  /// Moves a link across its node's split.
+  void turn(int node, int side) {
+    const int slot = slots_[side];
+    int& split = ranges_[node].split;
+    const int border = slot < split ? --split : split++;
+    const Link link = links_[slot];
+    place(slot, links_[border]);
+    place(border, link);
+  }
+
+  template <Direction kSign>
+  static std::int64_t& ground_room(Network::Node& node) {
+    return kSign == kForward ? node.to_ground : node.from_ground;
+  }
+
+  /// Dijkstra's search for the nearest node that can take the unit.
+  template <Direction kSign>
+  Target search(int source) {
+    Target best;
+    heap_.clear();
+    settled_.assign(1, source);
+    touched_.assign(1, source);
+    labels_[source].distance = 0;
+    for (std::size_t next = 0; next < settled_.size() || settle_nearest(best.distance); ++next) {
+      const int node = settled_[next];
+      const double distance = labels_[node].distance;
+      if (distance >= best.distance) break;
+      const double potential = labels_[node].potential;
+      if (ground_room<kSign>(nodes_[node]) > 0) {
+        const double out = distance + std::max(0.0, kSign * (nodes_[node].ground_cost - potential));
+        if (out < best.distance) best = {node, true, out};
+      }
+      const Range range = ranges_[node];
+      const int end = kSign == kForward ? range.split : range.end;
+      for (int slot = kSign == kForward ? range.begin : range.split; slot < end; ++slot) {
+        const Link& link = links_[slot];
+        Label& label = labels_[link.other];
+        const double step = kSign * (link.cost - potential + label.potential);
+        const double reach = distance + std::max(0.0, step);
+        if (reach >= std::min(label.distance, best.distance)) continue;
+        if (label.distance == kFar) touched_.push_back(link.other);
+        label = {label.potential, reach, link.side, node};
+        if (kSign * nodes_[link.other].excess < 0) {
+          best = {link.other, false, reach};
+        } else if (reach == distance) {
+          settled_.push_back(link.other);
+        } else {
+          heap_.push_back({reach, link.other});
+          std::push_heap(heap_.begin(), heap_.end());
+        }
+      }
+    }
+    return best;
+  }
+
+  bool settle_nearest(double limit) {
+    while (!heap_.empty() && heap_.front().distance < limit) {
+      const Entry entry = heap_.front();
+      std::pop_heap(heap_.begin(), heap_.end());
+      heap_.pop_back();
+      if (entry.distance == labels_[entry.node].distance) {
+        settled_.push_back(entry.node);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  template <Direction kSign>
+  void augment(int source, const Target& target) {
+    for (const int node : settled_) {
+      labels_[node].potential += kSign * (target.distance - labels_[node].distance);
+    }
+    Network::Node& last = nodes_[target.node];
+    const std::int64_t units =
+        target.node == source ? std::min(kSign * last.excess, ground_room<kSign>(last)) : 1;
+    nodes_[source].excess -= kSign * units;
+    if (target.ground) {
+      last.to_ground -= kSign * units;
+      last.from_ground += kSign * units;
+    } else {
+      last.excess += kSign;
+    }
+    for (int node = target.node; node != source; node = labels_[node].parent) {
+      const int side = labels_[node].side;
+      turn(labels_[node].parent, side);
+      turn(node, side ^ 1);
+      flow_.used[side / 2] ^= 1U;
+    }
+  }
+
+  std::vector<Network::Node> nodes_;
+  std::vector<Label> labels_;
+  std::vector<Range> ranges_;
+  std::vector<Link> links_;
+  std::vector<int> slots_;  ///< Where each side's link now lies.
+  std::vector<Entry> heap_;
+  std::vector<int> settled_;
+  std::vector<int> touched_;
+  std::size_t work_ = 0;
+  Flow flow_;
+};
+
+}  // namespace
+
+Flow shortest_paths(const Network& network, const std::function<void()>& poll) {
+  PathFinder finder(network);
+  finder.drain<kForward>(poll);
+  finder.drain<kBackward>(poll);
+  return finder.finish();
+}
+
+}  // namespace maskopt::graph

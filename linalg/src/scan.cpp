@@ -1,0 +1,198 @@
+#include "maskopt/linalg/scan.hpp"
+
+#include <cmath>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "scan.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace maskopt::linalg::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// table[column] for the columns at one vector of positions.
+template <bool kIndexed, class Tag>
+HWY_INLINE auto by_column(Tag tag, const hn::TFromD<Tag>* table, const Index* columns, Index at) {
+  if constexpr (!kIndexed) {
+    return hn::LoadU(tag, table + at);
+  } else if constexpr (sizeof(hn::TFromD<Tag>) == sizeof(Index)) {
+    return hn::GatherIndex(tag, table, hn::LoadU(hn::RebindToSigned<Tag>(), columns + at));
+  } else {
+    const auto narrow = hn::LoadU(hn::Rebind<Index, Tag>(), columns + at);
+    return hn::GatherIndex(tag, table, hn::PromoteTo(hn::RebindToSigned<Tag>(), narrow));
+  }
+}
+
+/// Scans whole vectors from `at`, subtracting in the precision of `tag`, and returns where it ends.
+template <bool kIndexed, class Tag, class Real>
+HWY_INLINE Index scan_vectors(Tag tag, const Real* HWY_RESTRICT scores, const Row& row, Index at,
+                              const Prices& prices, const Reduction& reduction, float cutoff,
+                              Hits& hits) {
+  using Work = hn::TFromD<Tag>;
+  const hn::Rebind<float, Tag> floats;
+  const hn::Rebind<Index, Tag> indices;
+  const auto lanes = static_cast<Index>(hn::Lanes(tag));
+  const auto base = static_cast<Work>(reduction.threshold);
+  const auto threshold = hn::Set(tag, base);
+  const auto scale = hn::Set(tag, static_cast<Work>(reduction.scale));
+  // What float32 lost of the threshold is put back once the difference is small.
+  const auto lost = hn::Set(tag, static_cast<Work>((base - reduction.threshold) * reduction.scale));
+  const auto jitter = hn::Set(floats, reduction.jitter);
+  const auto least = hn::Set(floats, cutoff);
+  const float* noise = reduction.jitter == 0 ? nullptr : reduction.noise;
+  const Index* columns = row.columns;
+  const Index last = row.length - lanes;
+  const float* narrow = prices.narrow.data();
+  const double* wide = prices.wide.data();
+  float* values = hits.values.data();
+  Index* positions = hits.positions.data();
+  std::size_t count = hits.count;
+  auto position = hn::Iota(indices, at);
+  for (; at <= last; at += lanes) {
+    auto reduced = hn::Zero(floats);
+    if constexpr (std::is_same_v<Work, float>) {
+      const auto price = by_column<kIndexed>(tag, narrow, columns, at);
+      reduced = hn::MulAdd(hn::Sub(hn::Sub(hn::LoadU(tag, scores + at), threshold), price), scale,
+                           lost);
+    } else {
+      auto score = hn::Zero(tag);
+      if constexpr (std::is_same_v<Real, float>) {
+        score = hn::PromoteTo(tag, hn::LoadU(floats, scores + at));
+      } else {
+        score = hn::LoadU(tag, scores + at);
+      }
+      const auto price = by_column<kIndexed>(tag, wide, columns, at);
+      reduced = hn::DemoteTo(floats, hn::Mul(hn::Sub(hn::Sub(score, price), threshold), scale));
+    }
+    if (noise != nullptr) {
+      reduced = hn::MulAdd(by_column<kIndexed>(floats, noise, columns, at), jitter, reduced);
+    }
+    const auto keep = hn::Gt(reduced, least);
+    hn::StoreU(hn::Compress(reduced, keep), floats, values + count);
+    hn::StoreU(hn::Compress(position, hn::RebindMask(indices, keep)), indices, positions + count);
+    count += hn::CountTrue(floats, keep);
+    position = hn::Add(position, hn::Set(indices, lanes));
+  }
+  hits.count = static_cast<Index>(count);
+  return at;
+}
+
+template <bool kIndexed, class Work, class Real>
+void scan_as(const Real* scores, const Row& row, const Prices& prices, const Reduction& reduction,
+             float cutoff, Hits& hits) {
+  hits.count = 0;
+  Index at = scan_vectors<kIndexed>(hn::ScalableTag<Work>(), scores, row, 0, prices, reduction,
+                                    cutoff, hits);
+  if (at == row.length) return;
+  at = scan_vectors<kIndexed>(hn::CappedTag<Work, 4>(), scores, row, at, prices, reduction, cutoff,
+                              hits);
+  scan_vectors<kIndexed>(hn::CappedTag<Work, 1>(), scores, row, at, prices, reduction, cutoff, hits);
+}
+
+template <bool kIndexed>
+HWY_INLINE void scan_layout(const Row& row, const Prices& prices, const Reduction& reduction,
+                            float cutoff, Hits& hits) {
+  const auto* const* narrow = std::get_if<const float*>(&row.values);
+  if (narrow == nullptr) {
+    scan_as<kIndexed, double>(std::get<const double*>(row.values), row, prices, reduction, cutoff,
+                              hits);
+  } else if (reduction.precise) {
+    scan_as<kIndexed, double>(*narrow, row, prices, reduction, cutoff, hits);
+  } else {
+    scan_as<kIndexed, float>(*narrow, row, prices, reduction, cutoff, hits);
+  }
+}
+
+void scan_row(const Row& row, const Prices& prices, const Reduction& reduction, float cutoff,
+              Hits& hits) {
+  if (row.columns == nullptr) {
+    scan_layout<false>(row, prices, reduction, cutoff, hits);
+  } else {
+    scan_layout<true>(row, prices, reduction, cutoff, hits);
+  }
+}
+
+template <class Tag>
+HWY_INLINE Index summarise_vectors(Tag tag, const hn::TFromD<Tag>* scores, Index at, Index length,
+                                   RowSummary& summary) {
+  const auto lanes = static_cast<Index>(hn::Lanes(tag));
+  const auto infinity = hn::Set(tag, std::numeric_limits<hn::TFromD<Tag>>::infinity());
+  auto largest = hn::Neg(infinity);
+  auto smallest = infinity;
+  auto valid = hn::Eq(infinity, infinity);
+  std::size_t allowed = 0;
+  for (; at + lanes <= length; at += lanes) {
+    const auto score = hn::LoadU(tag, scores + at);
+    const auto open = hn::Gt(score, hn::Neg(infinity));
+    largest = hn::Max(largest, score);
+    smallest = hn::Min(smallest, hn::IfThenElse(open, score, infinity));
+    valid = hn::And(valid, hn::Lt(score, infinity));
+    allowed += hn::CountTrue(tag, open);
+  }
+  summary = {std::max<double>(summary.largest, hn::GetLane(hn::MaxOfLanes(tag, largest))),
+             std::min<double>(summary.smallest, hn::GetLane(hn::MinOfLanes(tag, smallest))),
+             summary.allowed + static_cast<Index>(allowed),
+             summary.valid && hn::AllTrue(tag, valid)};
+  return at;
+}
+
+template <class Real>
+RowSummary summarise_as(const Real* scores, Index length) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  RowSummary summary{-kInfinity, kInfinity, 0, true};
+  const Index at = summarise_vectors(hn::ScalableTag<Real>(), scores, 0, length, summary);
+  if (at < length) summarise_vectors(hn::CappedTag<Real, 1>(), scores, at, length, summary);
+  return summary;
+}
+
+RowSummary summarise_row(const Row& row) {
+  const auto* const* narrow = std::get_if<const float*>(&row.values);
+  return narrow != nullptr ? summarise_as(*narrow, row.length)
+                           : summarise_as(std::get<const double*>(row.values), row.length);
+}
+
+// Plain loops, which the compiler vectorises for each target.
+template <class Real>
+Row forbid_as(const Real* HWY_RESTRICT scores, Row row, const std::uint8_t* HWY_RESTRICT allowed,
+              Real* HWY_RESTRICT out) {
+  constexpr Real kForbidden = -std::numeric_limits<Real>::infinity();
+  for (Index at = 0; at < row.length; ++at) {
+    const Real score = scores[at];
+    out[at] = allowed[row.column(at)] != 0 ? score : kForbidden;
+  }
+  row.values = out;
+  return row;
+}
+
+Row forbid_row(const Row& row, const std::uint8_t* allowed, void* scratch) {
+  const auto* const* narrow = std::get_if<const float*>(&row.values);
+  return narrow != nullptr ? forbid_as(*narrow, row, allowed, static_cast<float*>(scratch))
+                           : forbid_as(std::get<const double*>(row.values), row, allowed,
+                                       static_cast<double*>(scratch));
+}
+
+}  // namespace maskopt::linalg::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace maskopt::linalg {
+
+HWY_EXPORT(scan_row);
+HWY_EXPORT(summarise_row);
+HWY_EXPORT(forbid_row);
+
+void scan(const Row& row, const Prices& prices, const Reduction& reduction, float cutoff,
+          Hits& hits) {
+  HWY_DYNAMIC_DISPATCH(scan_row)(row, prices, reduction, cutoff, hits);
+}
+
+RowSummary summarise(const Row& row) { return HWY_DYNAMIC_DISPATCH(summarise_row)(row); }
+
+Row forbid(const Row& row, const std::uint8_t* allowed, void* scratch) {
+  return HWY_DYNAMIC_DISPATCH(forbid_row)(row, allowed, scratch);
+}
+
+}  // namespace maskopt::linalg
+#endif

@@ -1,0 +1,148 @@
+#include "balance/blocked.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace maskopt::balancing {
+namespace {
+
+// Swaps this many times dearer than the cheapest stay out. They may use a stand-in for
+// "forbidden", and one path through such a score would cost the prices their precision.
+constexpr double kDearest = 1e3;
+// The number of pairs that a row offers doubles with each attempt, up to 2 to this power.
+constexpr int kMostDoublings = 20;
+
+struct Offer {
+  Candidates::Addition pair;
+  double cost;  ///< Of its cheapest swap.
+};
+
+struct Part {
+  std::vector<Offer> offers;
+  std::vector<Index> giving;  ///< Rows that have a chosen pair on the giving side.
+  std::vector<Index> taking;  ///< Rows that have an unchosen pair on the taking side.
+  double cheapest = kInfinity;
+  bool any_swap = false;
+};
+
+void keep_cheapest(std::vector<Offer>& offers, std::size_t count) {
+  if (offers.size() <= count) return;
+  std::ranges::nth_element(offers, offers.begin() + static_cast<Offset>(count), {}, &Offer::cost);
+  offers.resize(count);
+}
+
+/// Finds one row's swaps from a key that `gives` to one that does not.
+void offer_swaps(const Problem& problem, const std::vector<double>& prices,
+                 const std::vector<std::uint8_t>& gives, std::size_t count, Index i,
+                 const linalg::Row& scores, const Candidates::Row& listed, Part& part) {
+  // Until both sides are known, `cost` is the value given up, or minus the value gained.
+  std::vector<Offer> drops;
+  std::vector<Offer> gains;
+  std::size_t next = 0;
+  double dearest_gain = kInfinity;
+  for (Index at = 0; at < scores.length; ++at) {
+    const Index j = scores.column(at);
+    const bool known = next < listed.columns.size() && listed.columns[next] == j;
+    const bool chosen = known && (listed.flags[next] & Candidates::kChosen) != 0;
+    const double score = known ? listed.scores[next++] : scores.value(at);
+    if (chosen && gives[j] != 0) {
+      drops.push_back({{i, j, score, Candidates::kInCore}, score - prices[j]});
+    } else if (!chosen && gives[j] == 0 && prices[j] - score < dearest_gain) {
+      gains.push_back({{i, at, score, Candidates::kInCore}, prices[j] - score});
+      if (gains.size() < 2 * count + 8) continue;
+      keep_cheapest(gains, count);
+      dearest_gain = std::ranges::max(gains, {}, &Offer::cost).cost;
+    }
+  }
+  if (!drops.empty()) part.giving.push_back(i);
+  if (!gains.empty()) part.taking.push_back(i);
+  if (drops.empty() || gains.empty()) return;
+
+  keep_cheapest(drops, count);
+  keep_cheapest(gains, count);
+  for (auto& [pair, cost] : gains) {
+    const Index at = std::exchange(pair.column, scores.column(pair.column));
+    problem.source->exact(i, scores, {&at, 1}, &pair.score);
+    cost = prices[pair.column] - pair.score;
+  }
+  const double least_drop = std::ranges::min(drops, {}, &Offer::cost).cost;
+  const double least_gain = std::ranges::min(gains, {}, &Offer::cost).cost;
+  const Offset first = std::ssize(part.offers);
+  for (const auto& [pair, cost] : drops) part.offers.push_back({pair, cost + least_gain});
+  for (const auto& [pair, cost] : gains) part.offers.push_back({pair, cost + least_drop});
+  std::sort(part.offers.begin() + first, part.offers.end(),
+            [](const Offer& a, const Offer& b) { return a.pair.column < b.pair.column; });
+  part.cheapest = std::min(part.cheapest, least_drop + least_gain);
+  part.any_swap = true;
+}
+
+/// With no swap across the border, the closed keys already carry the least, or the most, that any
+/// mask can give them.
+Infeasibility prove(const Problem& problem, const graph::Flow& flow, const std::vector<Part>& parts,
+                    Candidates& candidates) {
+  const bool too_full = flow.blocked == graph::Flow::Blocked::excess;
+  Infeasibility proof{.short_side = too_full ? Infeasibility::Side::rows : Infeasibility::Side::keys};
+  std::int64_t load = 0;
+  for (int b = 0; b < std::ssize(parts); ++b) {
+    const auto& rows = too_full ? parts[b].giving : parts[b].taking;
+    proof.rows.insert(proof.rows.end(), rows.begin(), rows.end());
+    for (Index i = candidates.blocks().begin(b); i < candidates.blocks().end(b); ++i) {
+      const auto listed = candidates.row(b, i);
+      for (std::size_t k = 0; k < listed.columns.size(); ++k) {
+        load += listed.flags[k] & Candidates::kChosen & flow.closed[listed.columns[k]];
+      }
+    }
+  }
+  std::int64_t bound = 0;
+  for (Index j = 0; j < problem.keys(); ++j) {
+    if (flow.closed[j] == 0) continue;
+    proof.keys.push_back(j);
+    bound += too_full ? problem.degrees.max_load[j] : problem.degrees.min_load[j];
+  }
+  std::int64_t width = 0;
+  for (const Index i : proof.rows) width += problem.degrees.width[i];
+  proof.need = too_full ? width : bound;
+  proof.room = too_full ? bound + width - load : load;
+  if (proof.need <= proof.room) throw std::logic_error("a proof of infeasibility does not hold");
+  return proof;
+}
+
+}  // namespace
+
+void throw_overflow() {
+  throw std::invalid_argument(
+      "the degrees call for scores so large that their sums overflow float64; scale them down, or "
+      "forbid the pairs with -inf");
+}
+
+std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vector<double>& prices,
+                                          const graph::Flow& flow, double band, int attempt,
+                                          Candidates& candidates) {
+  std::vector<std::uint8_t> gives(flow.closed.begin(), flow.closed.begin() + problem.keys());
+  if (flow.blocked == graph::Flow::Blocked::deficit) {
+    for (std::uint8_t& key : gives) key ^= 1U;
+  }
+  const std::size_t count = std::size_t{1} << static_cast<unsigned>(std::min(attempt, kMostDoublings));
+  const linalg::Blocks& blocks = candidates.blocks();
+  std::vector<Part> parts(blocks.count);
+  problem.team.run(blocks.count, [&](int b) {
+    problem.source->visit_range(blocks.begin(b), blocks.end(b), [&](Index i, const linalg::Row& row) {
+      offer_swaps(problem, prices, gives, count, i, row, candidates.row(b, i), parts[b]);
+    });
+  });
+  if (std::ranges::none_of(parts, &Part::any_swap)) return prove(problem, flow, parts, candidates);
+
+  const double cheapest = std::ranges::min_element(parts, {}, &Part::cheapest)->cheapest;
+  const double dearest = kDearest * std::max(cheapest, band);
+  if (!std::isfinite(dearest)) throw_overflow();
+  problem.team.run(blocks.count, [&](int b) {
+    std::vector<Candidates::Addition> additions;
+    for (const Offer& offer : parts[b].offers) {
+      if (offer.cost <= dearest) additions.push_back(offer.pair);
+    }
+    candidates.add(b, additions);
+  });
+  return std::nullopt;
+}
+
+}  // namespace maskopt::balancing

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "balance/estimate.hpp"
+
+namespace maskopt::balancing {
+
+/// The pairs that the mask holds or may soon hold, with their exact scores.
+///
+/// A pair's value is its score less its key's price. Each row has a ceiling on the values of its
+/// unlisted pairs, so a row is scanned again only when prices have moved enough to matter.
+class Candidates {
+ public:
+  enum Flag : std::uint8_t {
+    kChosen = 1,
+    kInCore = 2,  ///< Never cleared, so the core only grows and the rounds must end.
+  };
+  /// One row's pairs in ascending column order.
+  struct Row {
+    std::span<const Index> columns;
+    std::span<const double> scores;
+    std::span<std::uint8_t> flags;
+  };
+  /// What separates a row's chosen pairs from the others.
+  struct Margin {
+    double worst_chosen = kInfinity;
+    double best_other = -kInfinity;  ///< Of those listed.
+    double ceiling = kInfinity;
+  };
+  struct Addition {
+    Index row;
+    Index column;
+    double score;
+    std::uint8_t flags;
+  };
+
+  /// Lists the pairs above or near the estimate's thresholds, and chooses those above.
+  Candidates(const Problem& problem, const Estimate& estimate);
+
+  /// Makes each row choose its best pairs among all, keeping its choice among values that differ
+  /// by rounding, or by `slack`. Returns how many pairs changed.
+  std::int64_t choose_best(const std::vector<double>& prices, double slack);
+
+  /// Lists pairs of one block, in order of row and column. A listed pair gains the flags.
+  void add(int block, const std::vector<Addition>& additions);
+
+  [[nodiscard]] const linalg::Blocks& blocks() const { return blocks_; }
+  [[nodiscard]] Row row(int block, Index i);
+  [[nodiscard]] const Margin& margin(Index i) const { return margins_[i]; }
+
+ private:
+  struct Block {
+    std::vector<Offset> start{0};
+    linalg::Buffer<Index> columns;
+    linalg::Buffer<double> scores;
+    linalg::Buffer<std::uint8_t> flags;
+  };
+  struct Pricing;
+
+  void list_block(int block, const Estimate& estimate, const linalg::Prices& prices);
+  std::int64_t choose_in_row(int block, Index i, const Pricing& pricing);
+  void scan_row(int block, Index i, const linalg::Row& scores, const Pricing& pricing,
+                linalg::Hits& hits, std::vector<Addition>& additions);
+
+  const Problem& problem_;
+  linalg::Blocks blocks_;
+  std::vector<Block> lists_;
+  std::vector<Margin> margins_;
+  std::vector<double> ceiling_prices_;  ///< The prices at which the ceilings hold.
+  double band_;
+  bool tied_;
+};
+
+}  // namespace maskopt::balancing

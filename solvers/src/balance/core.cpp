@@ -1,0 +1,168 @@
+#include "balance/core.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "balance/blocked.hpp"
+#include "tune.hpp"
+
+namespace maskopt::balancing {
+namespace {
+
+// A key's pairs within this many bands of a threshold are in the core, if it has the usual number.
+TUNE(kCoreReach, 1);
+// A key with fewer pairs in the band reaches further, up to this many times.
+TUNE(kFurthestReach, 3);
+// Beyond this many misplaced edges for each node, the network simplex beats one path for each.
+TUNE(kSimplexImbalance, 2);
+// Rounds that gain no edge are fighting rounding. Each widens what counts as equal, up to a limit.
+constexpr int kMostIdleRounds = 24;
+
+/// Rounds prices and thresholds to a power of two far below the band. Sums of them and of scores
+/// with few bits are then exact, so ties stay ties.
+Estimate& round_to_grid(Estimate& estimate) {
+  const double grid = std::ldexp(1, std::ilogb(estimate.band) - 12);
+  for (auto* values : {&estimate.prices, &estimate.thresholds}) {
+    for (double& value : *values) {
+      if (std::abs(value) < 0x1p50 * grid) value = std::rint(value / grid) * grid;
+    }
+  }
+  return estimate;
+}
+
+struct Part {
+  std::vector<graph::Network::Arc> arcs;  ///< Rows are numbered from the keys' count, as if first.
+  std::vector<std::uint8_t*> flags;
+  std::vector<std::int64_t> row_excess;
+  std::vector<Index> loads;
+};
+
+}  // namespace
+
+Core::Core(const Problem& problem, Estimate estimate)
+    : problem_(problem),
+      band_(estimate.band),
+      prices_(round_to_grid(estimate).prices),
+      thresholds_(estimate.thresholds),
+      candidates_(problem, estimate),
+      reach_(problem.keys()) {
+  if (estimate.jitter > 0) {
+    // The jitter has chosen among ties. No prices agree with that choice yet, which the simplex
+    // does not mind.
+    build_network();
+    apply(graph::network_simplex(network_, std::ldexp(8, std::ilogb(estimate.jitter))));
+  } else {
+    double usual = 0;
+    for (const float degree : estimate.key_degrees) usual += degree / problem.keys();
+    for (Index j = 0; j < problem.keys(); ++j) {
+      const double scarcity = (usual + 1) / (estimate.key_degrees[j] + 1);
+      reach_[j] = kCoreReach * band_ * std::clamp(scarcity, 1.0, 1.0 * kFurthestReach);
+    }
+  }
+  thresholds_.clear();
+}
+
+bool Core::settled() {
+  candidates_.choose_best(prices_, slack_);
+  const std::size_t before = network_.arcs.size();
+  build_network();
+  if (imbalance_ > 0 && network_.arcs.size() <= before) {
+    slack_ = std::ldexp(band_, 2 * ++idle_rounds_ - 54);
+    if (idle_rounds_ > kMostIdleRounds) throw std::logic_error("the exact core makes no progress");
+  }
+  return imbalance_ == 0;
+}
+
+void Core::build_network() {
+  const Index keys = problem_.keys();
+  const linalg::Blocks& blocks = candidates_.blocks();
+  std::vector<Part> parts(blocks.count);
+  problem_.team.run(blocks.count, [&](int b) {
+    Part part;
+    part.loads.resize(keys);
+    std::vector<Index> near;
+    for (Index i = blocks.begin(b); i < blocks.end(b); ++i) {
+      const auto [columns, scores, flags] = candidates_.row(b, i);
+      const auto& margin = candidates_.margin(i);
+      const double threshold =
+          thresholds_.empty() ? margin.worst_chosen / 2 + margin.best_other / 2 : thresholds_[i];
+      if (near.size() <= columns.size()) near.resize(2 * columns.size() + 1);
+      Index count = 0;
+      Offset chosen = 0;
+      Index* loads = part.loads.data();
+      for (Index k = 0; k < std::ssize(columns); ++k) {
+        const Index j = columns[k];
+        const unsigned flag = flags[k];
+        loads[j] += static_cast<Index>(flag & Candidates::kChosen);
+        chosen += flag & Candidates::kChosen;
+        near[count] = k;
+        count += static_cast<Index>(std::abs(scores[k] - prices_[j] - threshold) < reach_[j]) |
+                 static_cast<Index>(flag >> 1U);
+      }
+      if (count < 2 || !std::isfinite(threshold)) continue;
+      const Index node = keys + static_cast<Index>(part.row_excess.size());
+      part.row_excess.push_back(problem_.degrees.width[i] - chosen);
+      for (const Index k : std::span(near).first(count)) {
+        const Index j = columns[k];
+        const double reduced = scores[k] - prices_[j] - threshold;
+        const bool in = (flags[k] & Candidates::kChosen) != 0;
+        part.arcs.push_back({in ? j : node, in ? node : j, in ? reduced : -reduced});
+        part.flags.push_back(&(flags[k] |= Candidates::kInCore));
+      }
+    }
+    parts[b] = std::move(part);
+  });
+
+  network_.nodes.assign(keys, {});
+  network_.arcs.clear();
+  arc_flags_.clear();
+  for (const Part& part : parts) {
+    for (Index j = 0; j < keys; ++j) network_.nodes[j].excess += part.loads[j];
+    const Index shift = static_cast<Index>(network_.nodes.size()) - keys;
+    for (const std::int64_t excess : part.row_excess) network_.nodes.push_back({excess});
+    for (const auto& [tail, head, cost] : part.arcs) {
+      network_.arcs.push_back(
+          {tail < keys ? tail : tail + shift, head < keys ? head : head + shift, cost});
+    }
+    arc_flags_.insert(arc_flags_.end(), part.flags.begin(), part.flags.end());
+  }
+
+  // A key with a positive price must be full, and one with a negative price at its minimum.
+  imbalance_ = 0;
+  for (Index j = 0; j < keys; ++j) {
+    const std::int64_t least = problem_.degrees.min_load[j];
+    const std::int64_t most = problem_.degrees.max_load[j];
+    const std::int64_t load = network_.nodes[j].excess;
+    const std::int64_t due = prices_[j] > 0 ? most : prices_[j] < 0 ? least : std::clamp(load, least, most);
+    network_.nodes[j] = {load - due, most - due, due - least, -prices_[j]};
+    imbalance_ += std::abs(load - due);
+  }
+}
+
+void Core::apply(const graph::Flow& flow) {
+  for (std::size_t arc = 0; arc < flow.used.size(); ++arc) *arc_flags_[arc] ^= flow.used[arc];
+  double squares = 0;
+  for (Index j = 0; j < problem_.keys(); ++j) {
+    const double rise = flow.potential[j];
+    prices_[j] += rise;
+    if (!std::isfinite(prices_[j])) throw_overflow();
+    // A price that the ground has brought to zero must be zero to the last bit.
+    const bool has_slack = problem_.degrees.min_load[j] < problem_.degrees.max_load[j];
+    if (has_slack && std::abs(prices_[j]) <= slack_ + 0x1p-46 * (std::abs(rise) + band_)) prices_[j] = 0;
+    squares += rise * rise;
+  }
+  Iteration{.edges = static_cast<double>(network_.arcs.size()),
+            .imbalance = static_cast<double>(imbalance_),
+            .price_change = std::sqrt(squares / problem_.keys())}
+      .write(problem_.log, "core", 0.9);
+}
+
+std::optional<Infeasibility> Core::rebalance() {
+  const graph::Flow flow = graph::shortest_paths(network_, problem_.team.poller());
+  apply(flow);
+  if (flow.blocked == graph::Flow::Blocked::no) return std::nullopt;
+  return open_way_out(problem_, prices_, flow, band_, ++blocked_rounds_, candidates_);
+}
+
+}  // namespace maskopt::balancing

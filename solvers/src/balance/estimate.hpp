@@ -1,0 +1,41 @@
+// Approximate key prices, from Newton's method on a smoothed dual. Only speed depends on them.
+#pragma once
+
+#include <vector>
+
+#include "balance/problem.hpp"
+#include "maskopt/linalg/scan.hpp"
+
+namespace maskopt::balancing {
+
+/// A point on the path of smoothed solutions. A pair's share of an edge is
+/// clip(½ + (score − price − threshold + jitter × noise) / band, 0, 1).
+struct Estimate {
+  std::vector<double> prices;
+  std::vector<double> thresholds;
+  /// The width, in units of score, of the band in which pairs are undecided.
+  double band = 1;
+  /// Zero unless ties would keep the band full at any width.
+  double jitter = 0;
+  /// Uniform in [0, 1). Each row reads its own stretch of it, by column.
+  std::vector<float> noise;
+  /// How many pairs of each key lay in the band when it was last evaluated.
+  std::vector<float> key_degrees;
+
+  /// Whether float32 arithmetic is too coarse for this band.
+  [[nodiscard]] bool needs_float64() const;
+  /// Gives row i's reduced scores in units of the band.
+  [[nodiscard]] linalg::Reduction reduction(Index i, bool precise) const;
+  [[nodiscard]] const float* noise_of(Index i) const;
+};
+
+/// The warm start or zero prices, with a band that suits the scale of the scores.
+Estimate starting_point(const Problem& problem);
+
+/// Follows the path until the band holds a few pairs for each key.
+Estimate estimate_prices(const Problem& problem);
+
+/// The middle value, or 0 if there is none.
+double median(std::vector<double> values);
+
+}  // namespace maskopt::balancing

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "maskopt/linalg/source.hpp"
+#include "maskopt/solvers/balance.hpp"
+#include "monitor.hpp"
+
+namespace maskopt::balancing {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// One width for each row and one pair of bounds for each key.
+template <class Number>
+struct Degrees {
+  std::vector<Number> width;
+  std::vector<Number> min_load;
+  std::vector<Number> max_load;
+};
+
+/// One item of a batch, checked.
+struct Problem {
+  /// Throws std::invalid_argument for malformed scores or degrees.
+  Problem(const Scores& given, const BalanceOptions& options, Index item, Index items,
+          const linalg::Team& threads, Log& record);
+
+  [[nodiscard]] Index rows() const { return scores.rows(); }
+  [[nodiscard]] Index keys() const { return scores.cols(); }
+
+  const Scores& scores;
+  const linalg::Team& team;
+  Log& log;
+  Degrees<std::int64_t> degrees;
+  std::int64_t total_width = 0;
+  std::span<const double> warm_start;
+  std::unique_ptr<linalg::Source> source;
+  /// Each row's number of allowed pairs.
+  std::vector<Index> allowed;
+  /// Each row's best score; empty when a pass is too dear to make for this alone.
+  std::vector<double> largest;
+};
+
+/// A proof of infeasibility that counting alone finds: one row, or the totals.
+std::optional<Infeasibility> count_against_degrees(const Problem& problem);
+
+/// One row of the trace. What is not given stays empty.
+struct Iteration {
+  static constexpr double kEmpty = std::numeric_limits<double>::quiet_NaN();
+  static std::vector<std::string> columns();
+  void write(Log& log, const char* stage, double fraction) const;
+
+  double band_width = kEmpty;
+  double edges = kEmpty;
+  double imbalance = kEmpty;
+  double cg_steps = kEmpty;
+  double price_change = kEmpty;
+  double gap = kEmpty;
+};
+
+}  // namespace maskopt::balancing

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <Eigen/Core>
+#include <vector>
+
+#include "balance/estimate.hpp"
+
+namespace maskopt::balancing {
+
+/// A cutoff that every finite reduced score passes.
+constexpr float kKeepAll = -1e38F;
+
+/// Scans with `cutoff`, then with lower and lower ones until `enough(cutoff)` or nothing is left
+/// out. Returns the last cutoff.
+template <class Enough>
+float scan_until(const linalg::Row& row, const linalg::Prices& prices,
+                 const linalg::Reduction& reduction, float cutoff, linalg::Hits& hits,
+                 Enough enough) {
+  constexpr int kWidenings = 8;
+  for (int attempt = 0;; ++attempt) {
+    linalg::scan(row, prices, reduction, cutoff, hits);
+    if (enough(cutoff) || cutoff == kKeepAll) return cutoff;
+    cutoff = attempt < kWidenings && hits.count < row.length ? 2 * cutoff - 0.5F : kKeepAll;
+  }
+}
+
+/// The loads and their derivatives at given prices, each row's threshold being set so that its
+/// shares sum to its width.
+class SmoothedDual {
+ public:
+  SmoothedDual(const linalg::Source& source, const std::vector<float>& width,
+               const linalg::Team& team);
+
+  /// Moves the estimate's thresholds, which should be within `slack` bands, and sets its degrees.
+  void evaluate(Estimate& estimate, float slack);
+
+  /// The sum of each key's shares.
+  Eigen::VectorXd loads;
+  /// The pairs in the band, less one for each row that has any: the edges that prices can move.
+  double free_edges = 0;
+  /// A sample of the band, weighted so that its Laplacian is near the Hessian.
+  Pattern sample;
+  std::vector<float> weights;
+  /// The source's row for each row of the sample.
+  std::vector<Index> sample_rows;
+
+ private:
+  struct Sums {
+    float load;
+    float degree;
+  };
+  struct Part {
+    std::vector<Sums> keys;
+    std::vector<Index> rows;
+    std::vector<Offset> ends;
+    linalg::Buffer<Index> columns;
+    linalg::Buffer<float> weights;
+  };
+
+  void add_row(Index i, const linalg::Row& row, const linalg::Hits& partial,
+               const linalg::Hits& full, const float* noise, Part& part) const;
+  void gather(Estimate& estimate);
+
+  const linalg::Source& source_;
+  const std::vector<float>& width_;
+  const linalg::Team& team_;
+  linalg::Blocks blocks_;
+  std::vector<Part> parts_;
+  std::vector<float> key_rates_;
+};
+
+}  // namespace maskopt::balancing

@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <functional>
+
+#include "balance/estimate.hpp"
+#include "maskopt/linalg/random.hpp"
+
+namespace maskopt::balancing {
+namespace {
+
+// Rows that are read to learn the scale, and how many values of each are sorted.
+constexpr Index kSampleRows = 7;
+constexpr std::size_t kSampleValues = 64;
+// Scores this many binades further from the row's best than all nearer ones stand for "forbidden".
+constexpr int kOutlierBinades = 10;
+// The first band, in standard deviations of a row.
+constexpr double kColdBand = 1.0;
+// float32 resolves a band that is at least this share of the prices.
+constexpr double kNarrowestFloatBand = 0x1p-14;
+constexpr std::size_t kNoiseStretches = 4096;
+
+struct RowScale {
+  double deviation;  ///< A robust standard deviation.
+  double threshold;  ///< About the last value that the row keeps.
+};
+
+void drop_outliers(std::vector<double>& values, std::int64_t width) {
+  const double best = std::ranges::max(values);
+  const auto binade = [&](double value) { return std::bit_cast<std::uint64_t>(best - value) >> 52U; };
+  std::array<Index, 2048> counts{};
+  std::uint64_t nearest = counts.size();
+  for (const double value : values) {
+    ++counts[binade(value)];
+    if (value != best) nearest = std::min(nearest, binade(value));
+  }
+  std::int64_t kept = counts[0];
+  std::uint64_t last = nearest;
+  for (std::uint64_t at = nearest; at < counts.size() && kept < std::ssize(values); ++at) {
+    if (counts[at] == 0) continue;
+    if (at > last + kOutlierBinades && kept > std::max<std::int64_t>(width, 2)) {
+      std::erase_if(values, [&](double value) { return binade(value) > last; });
+      return;
+    }
+    kept += counts[at];
+    last = at;
+  }
+}
+
+std::optional<RowScale> measure(const linalg::Row& row, const std::vector<double>& prices,
+                                std::int64_t width) {
+  std::vector<double> values;
+  values.reserve(row.length);
+  for (Index at = 0; at < row.length; ++at) {
+    const double value = row.value(at) - prices[row.column(at)];
+    if (std::isfinite(value)) values.push_back(value);
+  }
+  if (values.size() < 2) return std::nullopt;
+  drop_outliers(values, width);
+  const double range = std::ranges::max(values) - std::ranges::min(values);
+  const std::size_t all = values.size();
+  const std::size_t count = std::min(all, kSampleValues);
+  for (std::size_t k = 0; k < count; ++k) values[k] = values[k * all / count];
+  values.resize(count);
+  std::ranges::sort(values, std::greater<>());
+  // For a Gaussian, the 5% and 50% points lie 1.64 deviations apart.
+  const double deviation = (values[count / 20] - values[count / 2]) / 1.64;
+  return RowScale{deviation > 0 ? deviation : range / 2,
+                  values[std::min<std::size_t>(count - 1, width * count / all)]};
+}
+
+}  // namespace
+
+double median(std::vector<double> values) {
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::nth_element(values.begin(), middle, values.end());
+  return *middle;
+}
+
+bool Estimate::needs_float64() const {
+  double largest = 0;
+  for (const double price : prices) largest = std::max(largest, std::abs(price));
+  return band < kNarrowestFloatBand * largest || band < 1e-30 || band > 1e30;
+}
+
+const float* Estimate::noise_of(Index i) const {
+  return noise.data() + linalg::scramble(i) % kNoiseStretches;
+}
+
+linalg::Reduction Estimate::reduction(Index i, bool precise) const {
+  return {thresholds[i], 1 / band, precise, static_cast<float>(jitter / band), noise_of(i)};
+}
+
+Estimate starting_point(const Problem& problem) {
+  Estimate start;
+  start.prices.assign(problem.warm_start.begin(), problem.warm_start.end());
+  start.prices.resize(problem.keys());
+  start.key_degrees.assign(problem.keys(), static_cast<float>(problem.rows()));
+  start.noise.resize(problem.keys() + kNoiseStretches);
+  for (std::size_t at = 0; at < start.noise.size(); ++at) {
+    start.noise[at] = static_cast<float>(static_cast<int>(linalg::scramble(~at) >> 40U)) * 0x1p-24F;
+  }
+
+  std::vector<Index> rows;
+  const Index count = std::min(kSampleRows, problem.rows());
+  for (Offset k = 0; k < count; ++k) rows.push_back((2 * k + 1) * problem.rows() / (2 * count));
+  std::vector<double> deviations;
+  std::vector<double> depths;
+  const auto top = [&](Index i) { return problem.largest.empty() ? 0 : problem.largest[i]; };
+  problem.source->visit(rows, [&](Index i, const linalg::Row& row) {
+    const auto scale = measure(row, start.prices, problem.degrees.width[i]);
+    if (!scale) return;
+    if (std::isnormal(scale->deviation)) deviations.push_back(scale->deviation);
+    depths.push_back(top(i) - scale->threshold);
+  });
+
+  // Rows of equal scores have no scale of their own, so the scores' size stands in.
+  if (deviations.empty()) {
+    for (const Index i : rows) {
+      if (std::isnormal(top(i))) deviations.push_back(std::abs(top(i)));
+    }
+  }
+  start.band = deviations.empty() ? 1 : std::clamp(kColdBand * median(deviations), 1e-290, 1e290);
+  const double depth = median(depths);
+  for (Index i = 0; i < problem.rows(); ++i) {
+    start.thresholds.push_back(std::isfinite(top(i) - depth) ? top(i) - depth : 0);
+  }
+  return start;
+}
+
+}  // namespace maskopt::balancing
