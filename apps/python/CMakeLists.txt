@@ -1,0 +1,15 @@
+include(nanobind.cmake)
+
+nanobind_add_module(maskopt_python NB_SUPPRESS_WARNINGS
+                    src/balance.cpp src/module.cpp src/outcome.cpp src/score_batch.cpp)
+set_target_properties(maskopt_python PROPERTIES OUTPUT_NAME _core)
+target_compile_definitions(maskopt_python PRIVATE MASKOPT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(maskopt_python PRIVATE maskopt::solvers)
+maskopt_warnings(maskopt_python)
+
+# The prefix of this component is a site-packages folder, so a plain install leaves it out.
+install(TARGETS maskopt_python LIBRARY DESTINATION maskopt COMPONENT python EXCLUDE_FROM_ALL)
+if(NOT SKBUILD)
+  install(DIRECTORY maskopt DESTINATION . COMPONENT python EXCLUDE_FROM_ALL
+          PATTERN __pycache__ EXCLUDE)
+endif()

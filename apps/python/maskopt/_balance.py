@@ -1,0 +1,161 @@
+"""Balanced masks."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from . import _core
+from ._arrays import Shape, as_counts, as_numbers, broadcast, packed
+from ._outcome import Progress, listener_for
+from ._scores import gather
+
+
+@dataclass(repr=False, eq=False)
+class BalanceResult:
+    """An optimal mask and its proof, unless the time limit came first."""
+
+    status: Literal["optimal", "time_limit"]
+    objective: float
+    """The mask's total score, summed over a batch."""
+    bound: float
+    """No mask with these degrees scores more."""
+    min_load: int
+    """The load of the idlest key."""
+    max_load: int
+    """The load of the busiest key."""
+    iterations: int
+    seconds: float
+    shape: Shape
+    """That of the scores: [batch..., queries, keys]."""
+
+    _widest: int
+    _row_start: NDArray[np.int64]
+    _columns: NDArray[np.int32]
+    _key_prices: NDArray[np.float64]
+    _objectives: NDArray[np.float64]
+    _trace: Iterable[dict[str, Any]]
+
+    @cached_property
+    def mask(self) -> "sparse.csr_array[np.bool_]":
+        """The chosen pairs, with a batch stacked by rows."""
+        self._require_solved()
+        # Beside 64-bit offsets SciPy would copy the columns to widen them.
+        narrow = self._columns.size <= np.iinfo(np.int32).max
+        row_start = self._row_start.astype(np.int32) if narrow else self._row_start
+        return sparse.csr_array(
+            (np.ones(self._columns.size, np.bool_), self._columns, row_start),
+            shape=(math.prod(self.shape[:-1]), self.shape[-1]),
+        )
+
+    @cached_property
+    def indices(self) -> NDArray[np.int32]:
+        """Each query's keys in ascending order: [batch..., queries, width].
+
+        Where widths differ, the shorter rows end in -1.
+        """
+        self._require_solved()
+        shape = (*self.shape[:-1], self._widest)
+        if self._columns.size == math.prod(shape):
+            return self._columns.reshape(shape)
+        filled = np.arange(self._widest) < np.diff(self._row_start)[:, np.newaxis]
+        padded = np.full(shape, -1, np.int32)
+        padded[filled.reshape(shape)] = self._columns
+        return padded
+
+    @property
+    def key_prices(self) -> NDArray[np.float64]:
+        """[batch..., keys]. Each query's keys are its best by score − price."""
+        self._require_solved()
+        return self._key_prices.reshape(*self.shape[:-2], self.shape[-1])
+
+    @property
+    def objectives(self) -> NDArray[np.float64]:
+        """The total score of each item: [batch...]."""
+        self._require_solved()
+        return self._objectives.reshape(self.shape[:-2])
+
+    @cached_property
+    def trace(self) -> list[dict[str, Any]]:
+        """One record an iteration, as `pandas.DataFrame` takes them."""
+        return list(self._trace)
+
+    def _require_solved(self) -> None:
+        if self.status != "optimal":
+            raise TimeoutError("the solve reached its time limit before it had an answer")
+
+    def __repr__(self) -> str:
+        return (
+            f"BalanceResult(status={self.status!r}, shape={self.shape}, "
+            f"objective={self.objective:.10g}, loads={self.min_load}..{self.max_load}, "
+            f"seconds={self.seconds:.3g})"
+        )
+
+
+def balance(
+    scores: "ArrayLike | sparse.sparray | sparse.spmatrix | None" = None,
+    *,
+    queries: ArrayLike | None = None,
+    keys: ArrayLike | None = None,
+    edges: ArrayLike | tuple[ArrayLike, ArrayLike, ArrayLike] | None = None,
+    width: ArrayLike,
+    allowed: "ArrayLike | sparse.sparray | sparse.spmatrix | None" = None,
+    min_load: ArrayLike | None = None,
+    max_load: ArrayLike | None = None,
+    warm_start: BalanceResult | ArrayLike | None = None,
+    threads: int | None = None,
+    time_limit: float | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> BalanceResult:
+    """The mask of largest total score with `width` keys a query and every key's load in bounds.
+
+    Args:
+        scores: An array or CPU tensor [batch..., queries, keys], in which -inf forbids a pair, or
+            a SciPy sparse matrix, in which an absent pair is forbidden.
+        queries: With `keys` and in place of `scores`: [batch..., queries, d]. A score is q·k/√d.
+        keys: [batch..., keys, d].
+        edges: In place of `scores`: a table of row, column and score, or a tuple of those lists.
+        width: How many keys a query keeps: one number, or one for each query.
+        allowed: A dense or sparse mask of the pairs that may be chosen.
+        min_load: The fewest queries that a key serves: one number, or one for each key.
+        max_load: The most. With neither bound, loads are the floor or ceiling of the mean. With
+            one, the other is open.
+        warm_start: An earlier result, or its key prices. It changes the time, never the optimum.
+        threads: By default OpenMP's. The mask does not depend on it.
+        time_limit: Seconds after which the result has the status "time_limit" and no mask.
+        progress: Called on this thread about 20 times a second. An exception ends the solve.
+
+    Raises:
+        ValueError: The input is malformed.
+        Infeasible: No such mask exists. The exception carries the proof.
+    """
+    batch, shape = gather(scores, queries, keys, edges, allowed)
+    key_shape = (*shape[:-2], shape[-1])
+    widths = as_counts(width, shape[:-1], "width")
+    fields = _core.balance(
+        batch,
+        widths,
+        as_counts(min_load, key_shape, "min_load"),
+        as_counts(max_load, key_shape, "max_load"),
+        _starting_prices(warm_start, key_shape),
+        0 if threads is None else threads,
+        math.inf if time_limit is None else time_limit,
+        listener_for(progress),
+    )
+    return BalanceResult(shape=shape, _widest=max(widths), **fields)
+
+
+def _starting_prices(
+    warm_start: BalanceResult | ArrayLike | None, key_shape: Shape
+) -> NDArray[np.float64] | None:
+    if isinstance(warm_start, BalanceResult):
+        warm_start = warm_start.key_prices if warm_start.status == "optimal" else None
+    if warm_start is None:
+        return None
+    prices = broadcast(as_numbers(warm_start, "warm_start"), key_shape, "warm_start")
+    return packed(prices, np.float64)

@@ -1,0 +1,13 @@
+// The parts of the extension module. The Python package hands them arrays of the right type and
+// layout, and gives their results a face.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace maskopt::python {
+
+void bind_outcome(nanobind::module_& module);
+void bind_score_batch(nanobind::module_& module);
+void bind_balance(nanobind::module_& module);
+
+}  // namespace maskopt::python

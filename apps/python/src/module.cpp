@@ -1,0 +1,8 @@
+#include "bindings.hpp"
+
+NB_MODULE(_core, module) {
+  module.attr("version") = MASKOPT_VERSION;
+  maskopt::python::bind_outcome(module);
+  maskopt::python::bind_score_batch(module);
+  maskopt::python::bind_balance(module);
+}
