@@ -1,5 +1,4 @@
 find_package(fmt REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 # Debian's CMake package for libzip fails unless its command-line tools are installed too.
@@ -27,4 +26,4 @@ maskopt_library(io
 target_include_directories(maskopt_io SYSTEM PRIVATE ${FAST_FLOAT_INCLUDE_DIR} ${STB_INCLUDE_DIR})
 target_link_libraries(maskopt_io
   PUBLIC maskopt::solvers
-  PRIVATE fmt::fmt OpenMP::OpenMP_CXX PkgConfig::maskopt_libzip PNG::PNG ZLIB::ZLIB)
+  PRIVATE fmt::fmt PkgConfig::maskopt_libzip PNG::PNG ZLIB::ZLIB)

@@ -4,7 +4,6 @@
 #include <zip.h>
 
 #include <array>
-#include <bit>
 
 #include "bytes.hpp"
 #include "maskopt/io/read.hpp"
@@ -19,7 +18,7 @@ constexpr time_t kMemberTime = 315'662'400;
 
 zip_buffer_fragment_t fragment(std::span<const std::byte> bytes) {
   // libzip asks for a mutable pointer, but only reads through it.
-  return {std::bit_cast<zip_uint8_t*>(bytes.data()), bytes.size()};
+  return {reinterpret_cast<zip_uint8_t*>(const_cast<std::byte*>(bytes.data())), bytes.size()};
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
 #include "rows.hpp"
 
 #include <fast_float/fast_float.h>
-#include <omp.h>
 
 #include <cstring>
 #include <exception>
 
 #include "bytes.hpp"
+#include "maskopt/linalg/team.hpp"
 
 namespace maskopt::io {
 namespace {
@@ -164,16 +164,14 @@ void parse_chunk(Chunk& chunk, const LineParser& parser, const Rows& rows) {
 /// Runs `work` on each chunk, and then throws the error that comes first in the file.
 template <class Work>
 void for_each_chunk(std::vector<Chunk>& chunks, const ReadOptions& options, const Work& work) {
-  const int threads = options.threads > 0 ? options.threads : omp_get_max_threads();
-#pragma omp parallel for schedule(dynamic) num_threads(threads) if (chunks.size() > 1)
-  for (Chunk& chunk : chunks) {
+  const linalg::Team team(options.threads, [&] { check_stop(options.stop); });
+  team.run(static_cast<int>(chunks.size()), [&](int at) {
     try {
-      if (!options.stop.stop_requested()) work(chunk);
+      work(chunks[at]);
     } catch (...) {
-      chunk.error = std::current_exception();
+      chunks[at].error = std::current_exception();
     }
-  }
-  check_stop(options.stop);
+  });
   for (const Chunk& chunk : chunks) {
     if (chunk.error) std::rethrow_exception(chunk.error);
   }
