@@ -1,0 +1,87 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "balance_plot.hpp"
+#include "commands.hpp"
+
+namespace maskopt::cli {
+namespace {
+
+constexpr Index kWidth = 64;
+/// What demo/make_head.py chose.
+constexpr const char* kHeadName = "GPT-2, layer 0, head 5";
+
+constexpr char kHeadFile[] =
+#include "demo_head.inc"
+    ;
+
+/// The expected score of a mask whose rows pick their keys at random.
+double chance_score(const MatrixView& queries, const MatrixView& keys) {
+  const auto sum_of_rows = [](const MatrixView& view) -> Eigen::VectorXd {
+    const Eigen::Map<const Eigen::MatrixXf> transposed(std::get<const float*>(view.data), view.cols,
+                                                       view.rows);
+    return transposed.cast<double>().rowwise().sum();
+  };
+  const double total = sum_of_rows(queries).dot(sum_of_rows(keys)) / std::sqrt(keys.cols);
+  return total * kWidth / static_cast<double>(keys.rows);
+}
+
+std::string prepare_picture_path(const std::string& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw std::invalid_argument(folder + ": cannot be created: " + error.message());
+  std::string path = std::filesystem::path(folder) / "balance.png";
+  io::check_picture_path(path);
+  return path;
+}
+
+}  // namespace
+
+Exit run(const DemoCommand& command, const CommonFlags& common) {
+  const std::string path = prepare_picture_path(command.folder);
+  const io::Array head = io::parse_npy({{kHeadFile, sizeof(kHeadFile) - 1}, nullptr});
+  const MatrixView queries = matrix_at(head.elements, 0, head.shape[1], head.shape[2]);
+  const MatrixView keys = matrix_at(head.elements, 1, head.shape[1], head.shape[2]);
+  const Scores scores(Scores::Storage(Scores::Factors{queries, keys}));
+
+  const BalanceResult before = top_keys(scores, {kWidth}, common.read);
+  const BalanceResult after =
+      balance(scores, {.width = kWidth, .threads = common.read.threads, .stop = common.read.stop});
+  if (after.status == Status::cancelled) throw io::Cancelled();
+  // Adding a constant to a row's scores changes no attention, so only the lead over chance counts.
+  const double chance = chance_score(queries, keys);
+  const double kept = (after.objective - chance) / (before.objective - chance);
+  const double gap = after.bound - after.objective;
+
+  const std::string title =
+      fmt::format("{}: {} tokens, {} keys a query", kHeadName, scores.rows(), kWidth);
+  OutputSet files;
+  plot_balance(before.mask.view(), after.mask.view(), title).write_png(files.add(path));
+  files.commit(common.read.stop);
+
+  if (common.json) {
+    print_report({{"status", to_string(after.status)},
+                  {"objective", after.objective},
+                  {"bound", after.bound},
+                  {"max_load_before", before.max_load},
+                  {"max_load", after.max_load},
+                  {"score_kept", kept},
+                  {"seconds", after.seconds},
+                  {"picture", path}},
+                 true);
+  } else {
+    fmt::print("A real attention head from OpenAI's {}\n\n", title);
+    fmt::print("  busiest key  {} queries under plain top-{}, {} when balanced\n", before.max_load,
+               kWidth, after.max_load);
+    fmt::print("  score kept   {:.1f}% of what top-{} gains over a random mask\n", 100 * kept,
+               kWidth);
+    fmt::print("  proven gap   {:.2g} on a total of {:.2f}, over all pairs: {}\n", gap,
+               after.objective, to_string(after.status));
+    fmt::print("  time         {:.1f} ms\n  picture      {}\n", 1000 * after.seconds, path);
+  }
+  return exit_for(after.status);
+}
+
+}  // namespace maskopt::cli

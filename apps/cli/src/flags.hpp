@@ -1,0 +1,18 @@
+// The grammar of the command line and its help.
+#pragma once
+
+#include <variant>
+
+#include "commands.hpp"
+
+namespace maskopt::cli {
+
+struct Invocation {
+  /// An Exit if parsing has already answered, with help or a complaint.
+  std::variant<Exit, BalanceCommand, VerifyCommand, DemoCommand> command;
+  CommonFlags common;
+};
+
+Invocation parse_arguments(int count, const char* const* arguments, const char* version);
+
+}  // namespace maskopt::cli

@@ -1,0 +1,40 @@
+#include <cstdio>
+#include <new>
+#include <stdexcept>
+
+#include "flags.hpp"
+#include "interrupt.hpp"
+
+namespace maskopt::cli {
+namespace {
+
+Exit run(Exit already_answered, const CommonFlags& /*common*/) { return already_answered; }
+
+Exit complain(Exit status, const char* message) {
+  std::fprintf(stderr, "maskopt: %s\n", message);
+  return status;
+}
+
+Exit run_program(int count, const char* const* arguments) {
+  try {
+    Invocation invocation = parse_arguments(count, arguments, MASKOPT_VERSION);
+    invocation.common.read.stop = watch_for_interrupt();
+    const auto dispatch = [&](const auto& command) { return run(command, invocation.common); };
+    const Exit status = std::visit(dispatch, invocation.command);
+    if (std::fflush(stdout) != 0) return complain(Exit::failed, "cannot write to standard output");
+    return status;
+  } catch (const io::Cancelled& error) {
+    return complain(Exit::interrupted, error.what());
+  } catch (const std::invalid_argument& error) {
+    return complain(Exit::bad_input, error.what());
+  } catch (const std::bad_alloc&) {
+    return complain(Exit::failed, "not enough memory for this problem");
+  } catch (const std::exception& error) {
+    return complain(Exit::failed, error.what());
+  }
+}
+
+}  // namespace
+}  // namespace maskopt::cli
+
+int main(int argc, char** argv) { return static_cast<int>(maskopt::cli::run_program(argc, argv)); }

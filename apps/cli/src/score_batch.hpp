@@ -1,0 +1,44 @@
+// From the files that flags name to the scores of each item of a batch.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "maskopt/io/read.hpp"
+#include "maskopt/linalg/scores.hpp"
+
+namespace maskopt::cli {
+
+/// File names. Those not given are empty.
+struct ScoreFlags {
+  std::string matrix;
+  std::string edges;
+  std::string queries;
+  std::string keys;
+  std::string allowed;
+};
+
+struct ScoreBatch {
+  /// The leading axes. Empty for a single matrix.
+  io::Shape axes;
+  Index rows = 0;
+  Index cols = 0;
+  std::vector<Scores> items;
+  /// The files that the numbers came from, for messages.
+  std::string source;
+  /// What the items borrow.
+  std::vector<std::shared_ptr<const void>> storage;
+
+  [[nodiscard]] std::int64_t size() const { return io::element_count(axes); }
+  /// The leading axes followed by `last`.
+  [[nodiscard]] io::Shape shape(const io::Shape& last) const;
+};
+
+ScoreBatch read_scores(const ScoreFlags& flags, io::ReadOptions options);
+
+/// A dense matrix of `rows` × `cols`, the one at position `item` of an array of floats or doubles.
+MatrixView matrix_at(const io::Elements& reals, std::int64_t item, std::int64_t rows,
+                     std::int64_t cols);
+
+}  // namespace maskopt::cli
