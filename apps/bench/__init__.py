@@ -1,0 +1,1 @@
+"""Times the solvers beside their peers. Start it with ./run bench."""
