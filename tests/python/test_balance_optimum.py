@@ -18,8 +18,8 @@ from balance_oracles import (
 )
 
 
-def random_problem(rng):
-    rows, cols = rng.integers(1, 25, 2)
+def random_problem(rng, longest_side):
+    rows, cols = rng.integers(1, longest_side + 1, 2)
     scores = [
         rng.standard_normal((rows, cols)),
         rng.integers(0, 3, (rows, cols)).astype(np.float32),
@@ -55,7 +55,7 @@ def test_random_problems_agree_with_linear_programming(form, seed):
     rng = np.random.default_rng(seed)
     outcomes = set()
     for _ in range(40):
-        scores, limits = random_problem(rng)
+        scores, limits = random_problem(rng, 24)
         expected = lp_optimum(scores, **limits)
         outcomes.add(expected is None)
         if expected is None:
@@ -67,6 +67,18 @@ def test_random_problems_agree_with_linear_programming(form, seed):
             assert_optimal(result, scores, **limits)
             assert result.objective == pytest.approx(expected, abs=1e-6)
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("form", [as_dense, as_sparse, as_masked])
+@pytest.mark.parametrize("seed", range(20))
+def test_larger_random_problems_come_with_a_proof(form, seed):
+    scores, limits = random_problem(np.random.default_rng(seed), 400)
+    try:
+        result = maskopt.balance(**form(scores), **limits)
+    except maskopt.Infeasible as proof:
+        assert_proves_infeasible(proof, scores, **limits)
+    else:
+        assert_optimal(result, scores, **limits)
 
 
 @pytest.mark.parametrize("shape", [(300, 300), (120, 400)])
