@@ -156,6 +156,10 @@ def test_totals_that_cannot_agree_are_infeasible(limits):
     refute_and_check(gaussian(0, 10, 10), **limits)
 
 
+def test_a_proof_counts_maximum_loads_as_they_were_given():
+    refute_and_check(gaussian(0, 1, 5), width=3, max_load=[0, 2, 1, 0, 0])
+
+
 def test_a_causal_mask_cannot_have_equal_loads():
     scores = np.where(np.tri(200, dtype=bool), gaussian(0, 200, 200), -np.inf)
     refute_and_check(scores, width=np.minimum(np.arange(1, 201), 8))
