@@ -199,3 +199,8 @@ def test_too_little_memory(cli: Program) -> None:
         assert done.returncode in status
         assert "memory" in done.stderr
         assert not Path("mask.npz").exists()
+
+
+def test_a_small_file_that_unpacks_to_a_huge_one(cli: Program) -> None:
+    Path("s.csv.gz").write_bytes(gzip.compress(b"1,1\n" * 2**20) * 1000)
+    assert "s.csv.gz: unpacks to more than" in cli.refusal("balance --scores s.csv.gz --width 1")

@@ -16,9 +16,10 @@
 namespace maskopt::io {
 namespace {
 
-// A gzip file does not say how large it is, so only a limit keeps a hostile one from taking
-// minutes.
+// A gzip file does not say how large it is, so only limits keep a small one from filling memory.
 constexpr std::size_t kMaxUnpackedBytes = std::size_t{2} << 30;
+constexpr std::size_t kMaxCompression = 100;
+constexpr std::size_t kAnyCompressionBytes = std::size_t{256} << 20;
 // Numbers as text shrink by 2 to 3 times, so a buffer of this many times the file seldom grows.
 constexpr std::size_t kUsualCompression = 4;
 
@@ -46,6 +47,10 @@ Shared<char> gunzip(const std::string& path, const std::stop_token& stop) {
   for (int count = 1; count > 0; size += std::max(count, 0)) {
     check_stop(stop);
     if (size > kMaxUnpackedBytes) refuse("unpacks to more than 2 GiB; unpack it with gunzip first");
+    if (size > kAnyCompressionBytes && size > kMaxCompression * gzoffset(file.get())) {
+      refuse(
+          "unpacks to more than 256 MiB at over 100 times its size; unpack it with gunzip first");
+    }
     if (size + kPieceBytes > text.size()) {
       const Buffer<char> larger(std::min(2 * text.size(), kMaxUnpackedBytes + kPieceBytes));
       std::copy_n(text.begin(), size, larger.begin());
