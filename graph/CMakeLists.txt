@@ -10,5 +10,7 @@ target_include_directories(maskopt_lemon PRIVATE include)
 target_include_directories(maskopt_lemon SYSTEM PRIVATE ${LEMON_INCLUDE_DIR})
 target_compile_definitions(maskopt_lemon PRIVATE LEMON_ONLY_TEMPLATES)
 maskopt_warnings(maskopt_lemon)
+# LEMON adds a blank node or arc and then fills it, which GCC takes for a read.
+target_compile_options(maskopt_lemon PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 maskopt_library(graph src/pattern.cpp src/shortest_paths.cpp $<TARGET_OBJECTS:maskopt_lemon>)

@@ -4,6 +4,6 @@ find_package(Threads REQUIRED)
 find_package(hwy REQUIRED)
 
 maskopt_library(linalg src/product.cpp src/sample.cpp src/scan.cpp src/schur.cpp src/scores.cpp
-                src/source.cpp src/team.cpp src/water_level.cpp)
+                src/source.cpp src/team.cpp src/soft_top.cpp)
 target_link_libraries(maskopt_linalg PUBLIC maskopt::graph Eigen3::Eigen
                       PRIVATE OpenMP::OpenMP_CXX Threads::Threads hwy::hwy)

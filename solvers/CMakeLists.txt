@@ -11,5 +11,6 @@ maskopt_library(solvers
   src/balance/problem.cpp
   src/balance/smoothed_dual.cpp
   src/balance/solve.cpp
-  src/balance/start.cpp)
+  src/balance/start.cpp
+  src/balance/sweep.cpp)
 target_link_libraries(maskopt_solvers PUBLIC maskopt::linalg)

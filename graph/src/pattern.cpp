@@ -30,10 +30,9 @@ void check_pattern(const PatternView& pattern, const char* name) {
   if (pattern.columns.empty() || !outside(static_cast<Index>(largest))) return;
   const auto bad = std::find_if(pattern.columns.begin(), pattern.columns.end(), outside);
   const auto row = std::upper_bound(start.begin(), start.end(), bad - pattern.columns.begin());
-  throw std::invalid_argument(std::string(name) + ": row " +
-                              std::to_string(row - start.begin() - 1) + " names column " +
-                              std::to_string(*bad) + ", but there are " +
-                              std::to_string(pattern.cols) + " columns");
+  throw std::invalid_argument(
+      std::string(name) + ": row " + std::to_string(row - start.begin() - 1) + " names column " +
+      std::to_string(*bad) + ", but there are " + std::to_string(pattern.cols) + " columns");
 }
 
 }  // namespace maskopt

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <span>
 #include <utility>
 
 #include "maskopt/graph/flow.hpp"
@@ -8,8 +9,9 @@ namespace maskopt::graph {
 namespace {
 
 constexpr double kFar = std::numeric_limits<double>::infinity();
+constexpr int kBusier = 8;
 // About a millisecond of searching between two polls.
-constexpr std::size_t kNodesPerPoll = 1U << 14U;
+constexpr std::size_t kArcsPerPoll = 1U << 17U;
 
 /// Searches run along the arcs from an excess, or against them from a deficit.
 using Direction = int;
@@ -44,10 +46,12 @@ class PathFinder {
 
   /// Clears every excess (forward) or deficit (backward) that has a path.
   template <Direction kSign>
-  void drain(const std::function<void()>& poll) {
+  void drain(double effort, const std::function<void()>& poll) {
     std::vector<std::uint8_t> closed;
     for (int source = 0; source < std::ssize(nodes_); ++source) {
       while (kSign * nodes_[source].excess > 0 && (closed.empty() || closed[source] == 0)) {
+        flow_.exhausted = static_cast<double>(work_) > effort;
+        if (flow_.exhausted) return;
         const Target target = search<kSign>(source);
         if (target.node >= 0) {
           augment<kSign>(source, target);
@@ -56,9 +60,8 @@ class PathFinder {
           for (const int node : settled_) closed[node] = 1;
         }
         for (const int node : touched_) labels_[node].distance = kFar;
-        work_ += touched_.size();
-        if (work_ > kNodesPerPoll) {
-          work_ = 0;
+        if (work_ > next_poll_) {
+          next_poll_ = work_ + kArcsPerPoll;
           poll();
         }
       }
@@ -69,8 +72,36 @@ class PathFinder {
     }
   }
 
+  /// Passes each excess or deficit over its cheapest arc, if that leads to a far busier node. There
+  /// most of them cancel, which spares as many searches through that node's arcs.
+  template <Direction kSign>
+  void pool() {
+    const auto degree = [&](int node) { return ranges_[node].end - ranges_[node].begin; };
+    for (int node = 0; node < std::ssize(nodes_); ++node) {
+      while (kSign * nodes_[node].excess > 0) {
+        Target best;
+        for (const Link& link : links<kSign>(node)) {
+          const double cost = reduced_cost<kSign>(link, labels_[node].potential);
+          if (cost < best.distance) {
+            best = {link.other, false, cost};
+            labels_[link.other].side = link.side;
+            labels_[link.other].parent = node;
+          }
+        }
+        if (best.node < 0 || degree(best.node) < kBusier * degree(node) ||
+            ground_cost<kSign>(node) <= best.distance)
+          break;
+        labels_[node].distance = 0;
+        settled_.assign(1, node);
+        augment<kSign>(node, best);
+        labels_[node].distance = kFar;
+      }
+    }
+  }
+
   Flow finish() {
     for (const auto& label : labels_) flow_.potential.push_back(label.potential);
+    flow_.work = work_;
     return std::move(flow_);
   }
 
@@ -124,6 +155,25 @@ class PathFinder {
     return kSign == kForward ? node.to_ground : node.from_ground;
   }
 
+  template <Direction kSign>
+  [[nodiscard]] double ground_cost(int node) {
+    if (ground_room<kSign>(nodes_[node]) == 0) return kFar;
+    return std::max(0.0, kSign * (nodes_[node].ground_cost - labels_[node].potential));
+  }
+
+  template <Direction kSign>
+  [[nodiscard]] std::span<const Link> links(int node) const {
+    const auto [begin, split, end] = ranges_[node];
+    return {links_.data() + (kSign == kForward ? begin : split),
+            links_.data() + (kSign == kForward ? split : end)};
+  }
+
+  /// Rounding may leave it just below zero, which counts as zero.
+  template <Direction kSign>
+  [[nodiscard]] double reduced_cost(const Link& link, double potential) const {
+    return std::max(0.0, kSign * (link.cost - potential + labels_[link.other].potential));
+  }
+
   /// Dijkstra's search for the nearest node that can take the unit.
   template <Direction kSign>
   Target search(int source) {
@@ -137,17 +187,12 @@ class PathFinder {
       const double distance = labels_[node].distance;
       if (distance >= best.distance) break;
       const double potential = labels_[node].potential;
-      if (ground_room<kSign>(nodes_[node]) > 0) {
-        const double out = distance + std::max(0.0, kSign * (nodes_[node].ground_cost - potential));
-        if (out < best.distance) best = {node, true, out};
-      }
-      const Range range = ranges_[node];
-      const int end = kSign == kForward ? range.split : range.end;
-      for (int slot = kSign == kForward ? range.begin : range.split; slot < end; ++slot) {
-        const Link& link = links_[slot];
+      const double out = distance + ground_cost<kSign>(node);
+      if (out < best.distance) best = {node, true, out};
+      work_ += links<kSign>(node).size() + 1;
+      for (const Link& link : links<kSign>(node)) {
         Label& label = labels_[link.other];
-        const double step = kSign * (link.cost - potential + label.potential);
-        const double reach = distance + std::max(0.0, step);
+        const double reach = distance + reduced_cost<kSign>(link, potential);
         if (reach >= std::min(label.distance, best.distance)) continue;
         if (label.distance == kFar) touched_.push_back(link.other);
         label = {label.potential, reach, link.side, node};
@@ -209,15 +254,21 @@ class PathFinder {
   std::vector<int> settled_;
   std::vector<int> touched_;
   std::size_t work_ = 0;
+  std::size_t next_poll_ = kArcsPerPoll;
   Flow flow_;
 };
 
 }  // namespace
 
-Flow shortest_paths(const Network& network, const std::function<void()>& poll) {
+Flow shortest_paths(const Network& network, double effort, bool pool,
+                    const std::function<void()>& poll) {
   PathFinder finder(network);
-  finder.drain<kForward>(poll);
-  finder.drain<kBackward>(poll);
+  if (pool) {
+    finder.pool<kForward>();
+    finder.pool<kBackward>();
+  }
+  finder.drain<kForward>(effort, poll);
+  finder.drain<kBackward>(effort, poll);
   return finder.finish();
 }
 

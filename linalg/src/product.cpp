@@ -43,8 +43,9 @@ HWY_INLINE void multiply_strip(const Real* queries, const Real* keys, Offset dep
 #pragma GCC unroll 24
       for (int k = 0; k < kStrip * kVectors; ++k) {
         Vector& sum = sums[k / kVectors][k % kVectors];
-        sum = hn::MulAdd(hn::Set(tag, queries[t * kStrip + k / kVectors]),
-                         hn::Load(tag, keys + t * kPanel<Real> + first + k % kVectors * lanes), sum);
+        sum =
+            hn::MulAdd(hn::Set(tag, queries[t * kStrip + k / kVectors]),
+                       hn::Load(tag, keys + t * kPanel<Real> + first + k % kVectors * lanes), sum);
       }
     }
 #pragma GCC unroll 24
@@ -161,7 +162,8 @@ void PackedKeys<Real>::multiply(const MatrixView& queries, std::span<const Index
       interleave<Real>(queries, rows, kStrip, 1 / std::sqrt(static_cast<double>(depth_)));
   const int count = static_cast<int>(rows.size());
   if constexpr (std::is_same_v<Real, float>) {
-    HWY_DYNAMIC_DISPATCH(multiply_float)(strips.data(), count, panels_.data(), depth_, stride_, out);
+    HWY_DYNAMIC_DISPATCH(multiply_float)
+    (strips.data(), count, panels_.data(), depth_, stride_, out);
   } else {
     HWY_DYNAMIC_DISPATCH(multiply_double)
     (strips.data(), count, panels_.data(), depth_, stride_, out);
@@ -186,10 +188,9 @@ std::vector<double> row_norms(const MatrixView& matrix, const char* name) {
           if (std::isnormal(norms[i])) continue;
           const auto bad = std::ranges::find_if(row, [](Real x) { return !std::isfinite(x); });
           if (bad != row.end()) {
-            throw std::invalid_argument(std::string(name) + " hold " +
-                                        (std::isnan(*bad) ? "NaN" : "an infinity") + " at row " +
-                                        std::to_string(i) + ", column " +
-                                        std::to_string(bad - row.begin()));
+            throw std::invalid_argument(
+                std::string(name) + " hold " + (std::isnan(*bad) ? "NaN" : "an infinity") +
+                " at row " + std::to_string(i) + ", column " + std::to_string(bad - row.begin()));
           }
           norms[i] = row.template cast<double>().stableNorm();
         }

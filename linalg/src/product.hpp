@@ -8,7 +8,8 @@
 
 namespace maskopt::linalg {
 
-/// Queries multiplied by one call of `PackedKeys::multiply`: enough to hide the reading of the keys.
+/// Queries multiplied by one call of `PackedKeys::multiply`: enough to hide the reading of the
+/// keys.
 constexpr Index kTileRows = 24;
 
 /// Keys laid out for the SIMD product in precision `Real`.

@@ -54,8 +54,8 @@ HWY_INLINE Index scan_vectors(Tag tag, const Real* HWY_RESTRICT scores, const Ro
     auto reduced = hn::Zero(floats);
     if constexpr (std::is_same_v<Work, float>) {
       const auto price = by_column<kIndexed>(tag, narrow, columns, at);
-      reduced = hn::MulAdd(hn::Sub(hn::Sub(hn::LoadU(tag, scores + at), threshold), price), scale,
-                           lost);
+      reduced =
+          hn::MulAdd(hn::Sub(hn::Sub(hn::LoadU(tag, scores + at), threshold), price), scale, lost);
     } else {
       auto score = hn::Zero(tag);
       if constexpr (std::is_same_v<Real, float>) {
@@ -88,7 +88,8 @@ void scan_as(const Real* scores, const Row& row, const Prices& prices, const Red
   if (at == row.length) return;
   at = scan_vectors<kIndexed>(hn::CappedTag<Work, 4>(), scores, row, at, prices, reduction, cutoff,
                               hits);
-  scan_vectors<kIndexed>(hn::CappedTag<Work, 1>(), scores, row, at, prices, reduction, cutoff, hits);
+  scan_vectors<kIndexed>(hn::CappedTag<Work, 1>(), scores, row, at, prices, reduction, cutoff,
+                         hits);
 }
 
 template <bool kIndexed>

@@ -177,7 +177,8 @@ std::unique_ptr<Source> copy_rows(const PatternView& pattern, const Team& team, 
     std::vector<std::uint64_t> order;  // A column in the high half, its position in the low.
     for (Index i = blocks.begin(b); i < blocks.end(b); ++i) {
       order.clear();
-      for (const std::uint64_t column : pattern.row(i)) order.push_back(column << 32U | order.size());
+      for (const std::uint64_t column : pattern.row(i))
+        order.push_back(column << 32U | order.size());
       if (!std::ranges::is_sorted(order)) std::ranges::sort(order);
       for (std::size_t k = 0; k < order.size(); ++k) {
         fill(i, static_cast<Index>(order[k] >> 32U), static_cast<Index>(order[k] & 0xffffffffU),

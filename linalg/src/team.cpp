@@ -1,11 +1,13 @@
 #include "maskopt/linalg/team.hpp"
 
+#include <hwy/cache_control.h>
 #include <omp.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <exception>
 #include <thread>
 
@@ -16,6 +18,10 @@ namespace {
 constexpr std::int64_t kLeastWork = 1 << 15;
 constexpr std::int64_t kWorkPerOverhead = 32;
 constexpr std::int64_t kMostBlocks = 64;
+
+// A waiting thread spins this long before it sleeps, which spans the gaps between short passes.
+constexpr std::chrono::microseconds kSpin{500};
+using Clock = std::chrono::steady_clock;
 
 // libgomp hangs in a forked child once the parent has used it, so a child works alone.
 const pid_t kLoadedBy = getpid();
@@ -28,40 +34,120 @@ Blocks Blocks::split(Index rows, std::int64_t work, std::int64_t overhead) {
   return {rows, static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(count)))};
 }
 
-Team::Team(int threads, std::function<void()> poll) : threads_(threads), poll_(std::move(poll)) {
-  if (threads_ == 0) threads_ = omp_get_max_threads();
-  if (threads_ > 1 && getpid() != kLoadedBy) threads_ = 1;
+/// Where the caller posts tasks and the other threads claim them.
+///
+/// A solve has hundreds of short passes. With an OpenMP region for each, every pass would wait for
+/// every thread, and one busy core would slow the solve thirtyfold. Here a pass waits only for the
+/// tasks that were claimed.
+class Team::Board {
+ public:
+  explicit Board(const Poll& poll) : poll_(poll) {}
+
+  void run(int count, const std::function<void(int)>& task) {
+    task_ = &task;
+    count_ = count;
+    unfinished_ = count;
+    post(count);
+    while (claim()) {
+    }
+    const auto start = Clock::now();
+    while (unfinished_ > 0) {
+      hwy::Pause();
+      if (Clock::now() - start < kSpin) continue;
+      attempt(poll_);
+      std::this_thread::sleep_for(kSpin / 8);
+    }
+    if (failed_.exchange(false)) std::rethrow_exception(failure_);
+  }
+
+  void serve() {
+    for (auto idle_since = Clock::now(); unclaimed_ != kClosed; hwy::Pause()) {
+      if (claim()) {
+        idle_since = Clock::now();
+      } else if (Clock::now() - idle_since > kSpin) {
+        unclaimed_.wait(0);
+        idle_since = Clock::now();
+      }
+    }
+  }
+
+  void close() { post(kClosed); }
+
+ private:
+  static constexpr int kClosed = -1;
+
+  void post(int count) {
+    unclaimed_ = count;
+    unclaimed_.notify_all();
+  }
+
+  bool claim() {
+    int left = unclaimed_;
+    while (left > 0 && !unclaimed_.compare_exchange_weak(left, left - 1)) {
+    }
+    if (left <= 0) return false;
+    attempt([&] {
+      poll_();
+      (*task_)(count_ - left);
+    });
+    --unfinished_;
+    return true;
+  }
+
+  template <class Work>
+  void attempt(const Work& work) {
+    try {
+      if (!failed_) work();
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  const Poll& poll_;
+  const std::function<void(int)>* task_ = nullptr;
+  int count_ = 0;
+  std::atomic<int> unclaimed_ = 0;
+  std::atomic<int> unfinished_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+};
+
+void Team::assemble(int threads, const Poll& poll, const std::function<void(const Team&)>& body) {
+  Team team(poll);
+  if (threads != 1 && getpid() == kLoadedBy) {
+    // More threads than processors would only take turns.
+    team.threads_ = std::min(threads == 0 ? omp_get_max_threads() : threads, omp_get_num_procs());
+  }
+  if (team.threads_ == 1) {
+    body(team);
+    return;
+  }
+  Board board(poll);
+  team.board_ = &board;
+  std::exception_ptr failure;
+#pragma omp parallel num_threads(team.threads_)
+  if (omp_get_thread_num() == 0) {
+    try {
+      body(team);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    board.close();
+  } else {
+    board.serve();
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 void Team::run(int count, const std::function<void(int)>& task) const {
-  if (threads_ == 1 || count <= 1) {
-    for (int index = 0; index < count; ++index) {
-      poll_();
-      task(index);
-    }
+  if (board_ != nullptr && count > 1) {
+    board_->run(count, task);
     return;
   }
-  std::atomic<int> next = 0;
-  std::atomic<int> done = 0;
-  std::atomic<bool> failed = false;
-  std::exception_ptr failure;
-#pragma omp parallel num_threads(std::min(threads_, count))
-  {
-    try {
-      for (int index = next++; index < count && !failed; index = next++) {
-        poll_();
-        task(index);
-        ++done;
-      }
-      while (omp_get_thread_num() == 0 && done < count && !failed) {
-        poll_();
-        std::this_thread::yield();
-      }
-    } catch (...) {
-      if (!failed.exchange(true)) failure = std::current_exception();
-    }
+  for (int index = 0; index < count; ++index) {
+    poll_();
+    task(index);
   }
-  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace maskopt::linalg

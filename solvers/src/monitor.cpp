@@ -9,6 +9,8 @@ namespace maskopt {
 namespace {
 
 constexpr double kSecondsBetweenReports = 0.05;
+// Less work than this is done before a second thread would wake.
+constexpr std::int64_t kLeastSharedWork = 1 << 15;
 
 }  // namespace
 
@@ -17,12 +19,24 @@ Monitor::Monitor(int threads, double time_limit, std::stop_token stop,
     : time_limit_(time_limit),
       stop_(std::move(stop)),
       progress_(progress),
-      items_(static_cast<double>(std::max<std::size_t>(items, 1))),
-      team_(threads, [this] { poll(); }) {
+      items_(static_cast<Index>(items)),
+      threads_(threads) {
   if (threads < 0) {
-    throw std::invalid_argument("threads is " + std::to_string(threads) + ", but must be at least 0");
+    throw std::invalid_argument("threads is " + std::to_string(threads) +
+                                ", but must be at least 0");
   }
   if (!(time_limit >= 0)) throw std::invalid_argument("time_limit must be at least 0 seconds");
+}
+
+void Monitor::for_each_item(std::int64_t work,
+                            const std::function<void(Index, const linalg::Team&)>& solve) {
+  const linalg::Team alone([this] { poll(); });
+  const bool shared = items_ > 3 || work >= kLeastSharedWork;
+  linalg::Team::assemble(shared ? threads_ : 1, alone.poller(), [&](const linalg::Team& team) {
+    // Threads take whole items when that keeps them all busy; otherwise they share each item.
+    const bool whole = items_ >= 2 * team.threads() || items_ % team.threads() == 0;
+    (whole ? team : alone).run(items_, [&](Index item) { solve(item, whole ? alone : team); });
+  });
 }
 
 double Monitor::seconds() const {

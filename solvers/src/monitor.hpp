@@ -24,8 +24,11 @@ class Monitor {
   Monitor(const Options& options, std::size_t items)
       : Monitor(options.threads, options.time_limit, options.stop, options.progress, items) {}
 
-  /// All the threads of the call. Their polls come here.
-  [[nodiscard]] const linalg::Team& team() const { return team_; }
+  /// Calls `solve(item, team)` for each item, on the call's threads. `work` is about how many
+  /// numbers one item reads in a pass. Throws Interrupted.
+  void for_each_item(std::int64_t work,
+                     const std::function<void(Index, const linalg::Team&)>& solve);
+
   [[nodiscard]] double seconds() const;
 
   /// Notes that an item has come `gain` further, its whole work being 1. `stage` is a literal.
@@ -43,11 +46,11 @@ class Monitor {
   double time_limit_;
   std::stop_token stop_;
   const ProgressCallback& progress_;
-  double items_;
+  Index items_;
+  int threads_;
   double next_report_ = 0;
   std::atomic<const char*> stage_ = "checking";
   std::atomic<double> done_ = 0;
-  linalg::Team team_;
 };
 
 /// One item's trace and progress.

@@ -152,7 +152,7 @@ Totals check_rows(const Scores& scores, const Pattern& mask, Index first_row,
         std::min<Offset>(part * blocks / std::ssize(parts) * kBlock, scores.rows()));
   };
   const std::vector<double> packed_keys = pack_keys(scores);
-  linalg::Team(options.threads).run(static_cast<int>(parts.size()), [&](int part) {
+  const auto check_part = [&](int part) {
     RowChecker checker(scores, packed_keys, prices);
     try {
       for (Index i = start(part), end = start(part + 1); i < end; ++i) {
@@ -162,7 +162,11 @@ Totals check_rows(const Scores& scores, const Pattern& mask, Index first_row,
     } catch (const std::invalid_argument&) {
       parts[part].error = std::current_exception();  // So that the first row's is reported.
     }
-  });
+  };
+  const auto count = static_cast<int>(parts.size());
+  linalg::Team::assemble(
+      count > 1 ? options.threads : 1, [] {},
+      [&](const linalg::Team& team) { team.run(count, check_part); });
   Totals totals;
   for (const Totals& part : parts) totals.add(part);
   return totals;

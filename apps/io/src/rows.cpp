@@ -164,14 +164,17 @@ void parse_chunk(Chunk& chunk, const LineParser& parser, const Rows& rows) {
 /// Runs `work` on each chunk, and then throws the error that comes first in the file.
 template <class Work>
 void for_each_chunk(std::vector<Chunk>& chunks, const ReadOptions& options, const Work& work) {
-  const linalg::Team team(options.threads, [&] { check_stop(options.stop); });
-  team.run(static_cast<int>(chunks.size()), [&](int at) {
+  const auto count = static_cast<int>(chunks.size());
+  const auto task = [&](int at) {
     try {
       work(chunks[at]);
     } catch (...) {
       chunks[at].error = std::current_exception();
     }
-  });
+  };
+  linalg::Team::assemble(
+      count > 1 ? options.threads : 1, [&] { check_stop(options.stop); },
+      [&](const linalg::Team& team) { team.run(count, task); });
   for (const Chunk& chunk : chunks) {
     if (chunk.error) std::rethrow_exception(chunk.error);
   }

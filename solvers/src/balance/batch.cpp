@@ -18,7 +18,8 @@ Outcome solve_item(std::span<const Scores> batch, Index item, const BalanceOptio
   Outcome outcome;
   Log log(monitor, item);
   try {
-    balancing::Problem problem(batch[item], options, item, static_cast<Index>(batch.size()), team, log);
+    balancing::Problem problem(batch[item], options, item, static_cast<Index>(batch.size()), team,
+                               log);
     outcome.result = balancing::solve(problem);
   } catch (const Interrupted& interruption) {
     outcome.result.status = interruption.status;
@@ -76,16 +77,13 @@ void check_batch(std::span<const Scores> batch) {
 BalanceResult balance(std::span<const Scores> batch, const BalanceOptions& options) {
   check_batch(batch);
   Monitor monitor(options, batch.size());
-  const auto items = static_cast<Index>(batch.size());
-  // Threads take whole items when there are enough; otherwise they share each item.
-  const linalg::Team alone(1, monitor.team().poller());
-  const bool by_item = items >= 2 * monitor.team().threads() || items % monitor.team().threads() == 0;
-  std::vector<Outcome> outcomes(items);
+  std::vector<Outcome> outcomes(batch.size());
   BalanceResult all;
   all.trace.columns = balancing::Iteration::columns();
   try {
-    (by_item ? monitor.team() : alone).run(items, [&](Index item) {
-      outcomes[item] = solve_item(batch, item, options, by_item ? alone : monitor.team(), monitor);
+    const Offset pairs = batch.empty() ? 0 : Offset{batch[0].rows()} * batch[0].cols();
+    monitor.for_each_item(pairs, [&](Index item, const linalg::Team& team) {
+      outcomes[item] = solve_item(batch, item, options, team, monitor);
     });
   } catch (const Interrupted& interruption) {
     all.status = interruption.status;

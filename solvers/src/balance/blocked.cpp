@@ -31,28 +31,35 @@ void keep_cheapest(std::vector<Offer>& offers, std::size_t count) {
   offers.resize(count);
 }
 
-/// Finds one row's swaps from a key that `gives` to one that does not.
+/// Finds one row's swaps from a key that gives to one that takes. Giving keys have an infinite
+/// price in `taking`.
 void offer_swaps(const Problem& problem, const std::vector<double>& prices,
-                 const std::vector<std::uint8_t>& gives, std::size_t count, Index i,
-                 const linalg::Row& scores, const Candidates::Row& listed, Part& part) {
+                 const linalg::Prices& taking, std::size_t count, Index i,
+                 const linalg::Row& scores, const Candidates::Row& listed, linalg::Hits& hits,
+                 Part& part) {
   // Until both sides are known, `cost` is the value given up, or minus the value gained.
   std::vector<Offer> drops;
   std::vector<Offer> gains;
+  for (std::size_t k = 0; k < listed.columns.size(); ++k) {
+    const Index j = listed.columns[k];
+    if (taking.wide[j] < kInfinity || (listed.flags[k] & Candidates::kChosen) == 0) continue;
+    drops.push_back({{i, j, listed.scores[k], Candidates::kInCore}, listed.scores[k] - prices[j]});
+  }
+  linalg::scan(scores, taking, linalg::kAllAllowed, -1, hits);
   std::size_t next = 0;
   double dearest_gain = kInfinity;
-  for (Index at = 0; at < scores.length; ++at) {
+  for (const Index at : std::span(hits.positions).first(hits.count)) {
     const Index j = scores.column(at);
+    const double cost = prices[j] - scores.value(at);
+    if (cost >= dearest_gain) continue;
+    while (next < listed.columns.size() && listed.columns[next] < j) ++next;
     const bool known = next < listed.columns.size() && listed.columns[next] == j;
-    const bool chosen = known && (listed.flags[next] & Candidates::kChosen) != 0;
-    const double score = known ? listed.scores[next++] : scores.value(at);
-    if (chosen && gives[j] != 0) {
-      drops.push_back({{i, j, score, Candidates::kInCore}, score - prices[j]});
-    } else if (!chosen && gives[j] == 0 && prices[j] - score < dearest_gain) {
-      gains.push_back({{i, at, score, Candidates::kInCore}, prices[j] - score});
-      if (gains.size() < 2 * count + 8) continue;
-      keep_cheapest(gains, count);
-      dearest_gain = std::ranges::max(gains, {}, &Offer::cost).cost;
-    }
+    if (known && (listed.flags[next] & Candidates::kChosen) != 0) continue;
+    gains.push_back({{i, at, 0, Candidates::kInCore}, cost});
+    if (drops.empty()) break;
+    if (gains.size() < 2 * count + 8) continue;
+    keep_cheapest(gains, count);
+    dearest_gain = std::ranges::max(gains, {}, &Offer::cost).cost;
   }
   if (!drops.empty()) part.giving.push_back(i);
   if (!gains.empty()) part.taking.push_back(i);
@@ -81,7 +88,8 @@ void offer_swaps(const Problem& problem, const std::vector<double>& prices,
 Infeasibility prove(const Problem& problem, const graph::Flow& flow, const std::vector<Part>& parts,
                     Candidates& candidates) {
   const bool too_full = flow.blocked == graph::Flow::Blocked::excess;
-  Infeasibility proof{.short_side = too_full ? Infeasibility::Side::rows : Infeasibility::Side::keys};
+  Infeasibility proof{.short_side =
+                          too_full ? Infeasibility::Side::rows : Infeasibility::Side::keys};
   std::int64_t load = 0;
   for (int b = 0; b < std::ssize(parts); ++b) {
     const auto& rows = too_full ? parts[b].giving : parts[b].taking;
@@ -118,17 +126,22 @@ void throw_overflow() {
 std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vector<double>& prices,
                                           const graph::Flow& flow, double band, int attempt,
                                           Candidates& candidates) {
-  std::vector<std::uint8_t> gives(flow.closed.begin(), flow.closed.begin() + problem.keys());
-  if (flow.blocked == graph::Flow::Blocked::deficit) {
-    for (std::uint8_t& key : gives) key ^= 1U;
+  std::vector<double> taking_prices = prices;
+  for (Index j = 0; j < problem.keys(); ++j) {
+    const bool gives = (flow.closed[j] != 0) == (flow.blocked == graph::Flow::Blocked::excess);
+    if (gives) taking_prices[j] = kInfinity;
   }
-  const std::size_t count = std::size_t{1} << static_cast<unsigned>(std::min(attempt, kMostDoublings));
+  const linalg::Prices taking(taking_prices);
+  const std::size_t count = std::size_t{1}
+                            << static_cast<unsigned>(std::min(attempt, kMostDoublings));
   const linalg::Blocks& blocks = candidates.blocks();
   std::vector<Part> parts(blocks.count);
   problem.team.run(blocks.count, [&](int b) {
-    problem.source->visit_range(blocks.begin(b), blocks.end(b), [&](Index i, const linalg::Row& row) {
-      offer_swaps(problem, prices, gives, count, i, row, candidates.row(b, i), parts[b]);
-    });
+    linalg::Hits hits(problem.source->longest_row());
+    problem.source->visit_range(
+        blocks.begin(b), blocks.end(b), [&](Index i, const linalg::Row& row) {
+          offer_swaps(problem, prices, taking, count, i, row, candidates.row(b, i), hits, parts[b]);
+        });
   });
   if (std::ranges::none_of(parts, &Part::any_swap)) return prove(problem, flow, parts, candidates);
 

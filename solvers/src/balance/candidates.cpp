@@ -11,10 +11,10 @@
 namespace maskopt::balancing {
 namespace {
 
-// A list reaches this many bands below the row's threshold.
-TUNE(kListDepth, 3);
+// A key's pairs are listed to this many of its spacings below the thresholds.
+TUNE(kListDepth, 14);
 // Among ties, pairs within this many bands of the threshold form the first core.
-TUNE(kTiedCore, 1);
+TUNE(kTiedCore, 7);
 // Values within this share of the numbers that they were computed from count as equal.
 constexpr double kRounding = 0x1p-49;
 // A scan adds at most the row's width and this many pairs, so that memory follows the mask.
@@ -42,72 +42,81 @@ Candidates::Candidates(const Problem& problem, const Estimate& estimate)
       margins_(problem.rows()),
       ceiling_prices_(estimate.prices),
       band_(estimate.band),
+      depth_(kListDepth * median(estimate.key_spacing)),
       tied_(estimate.jitter > 0) {
-  const linalg::Prices prices(estimate.prices);
-  problem.team.run(blocks_.count, [&](int b) { list_block(b, estimate, prices); });
+  // A key whose scores lie far apart is listed deeper, by a discount on its price.
+  std::vector<float> extra_depth(problem.keys());
+  for (Index j = 0; !tied_ && j < problem.keys(); ++j) {
+    const double extra = std::max(0.0, kListDepth * estimate.key_spacing[j] - depth_);
+    ceiling_prices_[j] -= extra;
+    extra_depth[j] = static_cast<float>(extra / band_);
+  }
+  const linalg::Prices prices(ceiling_prices_);
+  problem.team.run(blocks_.count, [&](int b) { list_block(b, estimate, prices, extra_depth); });
 }
 
-void Candidates::list_block(int block, const Estimate& estimate, const linalg::Prices& prices) {
+void Candidates::list_block(int block, const Estimate& estimate, const linalg::Prices& prices,
+                            const std::vector<float>& extra_depth) {
   const linalg::Source& source = *problem_.source;
   const bool precise = estimate.needs_float64();
   Block list;
   linalg::Hits hits(source.longest_row());
-  source.visit_range(blocks_.begin(block), blocks_.end(block), [&](Index i, const linalg::Row& row) {
-    const Offset width = problem_.degrees.width[i];
-    const float cutoff =
-        scan_until(row, prices, estimate.reduction(i, precise), -kListDepth, hits,
-                   [&](float /*cutoff*/) { return hits.count >= width; });
-    // The scan's own rounding is far below a hundredth of the band.
-    margins_[i].ceiling = estimate.thresholds[i] + (0.99 * cutoff) * band_ + row.error +
-                          kRounding * std::abs(estimate.thresholds[i]);
-    if (hits.count < width) {
-      // The row needs scores so low that their reduced scores overflow.
-      hits.count = 0;
-      for (Index at = 0; at < row.length; ++at) {
-        hits.values[hits.count] = kKeepAll;
-        hits.positions[hits.count] = at;
-        hits.count += static_cast<Index>(row.value(at) > -kInfinity);
-      }
-    }
-    if (hits.count > 4 * width + 4 * kMostAdded) {
-      std::vector<float> values(hits.values.begin(), hits.values.begin() + hits.count);
-      const auto last = values.begin() + width + kMostAdded;
-      std::nth_element(values.begin(), last, values.end(), std::greater<>());
-      if (*last > kKeepAll) {
-        Offset equals = std::count(values.begin(), last + 1, *last);
-        Index kept = 0;
-        for (Index k = 0; k < hits.count; ++k) {
-          if (hits.values[k] < *last || (hits.values[k] == *last && equals-- <= 0)) continue;
-          hits.values[kept] = hits.values[k];
-          hits.positions[kept++] = hits.positions[k];
+  source.visit_range(
+      blocks_.begin(block), blocks_.end(block), [&](Index i, const linalg::Row& row) {
+        const Offset width = problem_.degrees.width[i];
+        const float cutoff = scan_until(row, prices, estimate.reduction(i, precise),
+                                        static_cast<float>(-depth_ / band_), hits,
+                                        [&](float /*cutoff*/) { return hits.count >= width; });
+        // The scan's own rounding is far below a hundredth of the band.
+        margins_[i].ceiling = estimate.thresholds[i] + (cutoff + 0.01 * (1 - cutoff)) * band_ +
+                              row.error + kRounding * std::abs(estimate.thresholds[i]);
+        if (hits.count < width) {
+          // The row needs scores so low that their reduced scores overflow.
+          linalg::scan(row, prices, linalg::kAllAllowed, kKeepAll, hits);
         }
-        hits.count = kept;
-        margins_[i].ceiling = kInfinity;
-      }
-    }
-    if (hits.count == problem_.allowed[i]) margins_[i].ceiling = -kInfinity;
+        if (hits.count > 4 * width + 4 * kMostAdded) {
+          std::vector<float> values(hits.values.begin(), hits.values.begin() + hits.count);
+          const auto last = values.begin() + width + kMostAdded;
+          std::nth_element(values.begin(), last, values.end(), std::greater<>());
+          if (*last > kKeepAll) {
+            Offset equals = std::count(values.begin(), last + 1, *last);
+            Index kept = 0;
+            for (Index k = 0; k < hits.count; ++k) {
+              if (hits.values[k] < *last || (hits.values[k] == *last && equals-- <= 0)) continue;
+              hits.values[kept] = hits.values[k];
+              hits.positions[kept++] = hits.positions[k];
+            }
+            hits.count = kept;
+            margins_[i].ceiling = kInfinity;
+          }
+        }
+        if (hits.count == problem_.allowed[i]) margins_[i].ceiling = -kInfinity;
 
-    const Offset first = list.start.back();
-    const Offset end = first + hits.count;
-    if (i == blocks_.begin(block)) {
-      const Offset expected = (end + 8) * (blocks_.end(block) - i);
-      list.columns.reserve(expected);
-      list.scores.reserve(expected);
-      list.flags.reserve(expected);
-    }
-    list.start.push_back(end);
-    list.columns.resize(end);
-    list.scores.resize(end);
-    list.flags.resize(end);
-    const std::span positions(hits.positions.data(), hits.count);
-    source.exact(i, row, positions, list.scores.data() + first);
-    std::ranges::transform(positions, list.columns.data() + first, [row](Index at) { return row.column(at); });
-    const float core = tied_ ? kTiedCore : -1;
-    std::transform(hits.values.data(), hits.values.data() + hits.count, list.flags.data() + first,
-                   [core](float value) {
-                     return (value > 0 ? kChosen : 0) | (std::abs(value) < core ? kInCore : 0);
-                   });
-  });
+        const Offset first = list.start.back();
+        const Offset end = first + hits.count;
+        if (i == blocks_.begin(block)) {
+          const Offset expected = (end + 8) * (blocks_.end(block) - i);
+          list.columns.reserve(expected);
+          list.scores.reserve(expected);
+          list.flags.reserve(expected);
+        }
+        list.start.push_back(end);
+        list.columns.resize(end);
+        list.scores.resize(end);
+        list.flags.resize(end);
+        const std::span positions(hits.positions.data(), hits.count);
+        source.exact(i, row, positions, list.scores.data() + first);
+        const float core = tied_ ? static_cast<float>(kTiedCore / kListDepth * depth_ / band_) : -1;
+        Index* columns = list.columns.data() + first;
+        std::uint8_t* flags = list.flags.data() + first;
+        const float* values = hits.values.data();
+        const float* extra = extra_depth.data();
+        std::ranges::transform(positions, columns, [row](Index at) { return row.column(at); });
+        for (std::size_t k = 0; k < positions.size(); ++k) {
+          flags[k] = static_cast<int>(values[k] > extra[columns[k]]) * kChosen +
+                     static_cast<int>(std::abs(values[k]) < core) * kInCore;
+        }
+      });
   lists_[block] = std::move(list);
 }
 
@@ -194,7 +203,8 @@ std::int64_t Candidates::choose_in_row(int block, Index i, const Pricing& pricin
       std::vector<std::pair<double, Index>> order;
       for (Index k = 0; k < std::ssize(flags); ++k) {
         const double favour = (flags[k] & kChosen) != 0 ? pricing.tolerance(value(k)) / 2 : 0;
-        order.emplace_back(-value(k) - favour, 2 * k + ((flags[k] & kChosen) != 0 ? -2 * std::ssize(flags) : 0));
+        order.emplace_back(-value(k) - favour,
+                           2 * k + ((flags[k] & kChosen) != 0 ? -2 * std::ssize(flags) : 0));
       }
       std::nth_element(order.begin(), order.begin() + width, order.end());
       for (Offset rank = 0; rank < std::ssize(order); ++rank) {
@@ -220,9 +230,10 @@ void Candidates::scan_row(int block, Index i, const linalg::Row& scores, const P
   const Offset most = problem_.degrees.width[i] + kMostAdded;
   const double equal = margin.worst_chosen + pricing.tolerance(margin.worst_chosen);
   // Pairs a little below the chosen ones are worth listing too, unless ties make them too many.
-  for (const double floor : {tied_ ? equal : margin.worst_chosen - kListDepth * band_, equal}) {
+  for (const double floor : {tied_ ? equal : margin.worst_chosen - depth_, equal}) {
     // The scale only keeps the smallest difference from vanishing in float32.
-    linalg::scan(scores, pricing.prices, {floor - scores.error, std::min(1e20 / band_, 1e308), true}, 0, hits);
+    linalg::scan(scores, pricing.prices,
+                 {floor - scores.error, std::min(1e20 / band_, 1e308), true}, 0, hits);
     margin.ceiling = floor;
     if (floor == equal || hits.count <= std::ssize(listed) + most) break;
   }

@@ -60,7 +60,8 @@ class Candidates {
   };
   struct Pricing;
 
-  void list_block(int block, const Estimate& estimate, const linalg::Prices& prices);
+  void list_block(int block, const Estimate& estimate, const linalg::Prices& prices,
+                  const std::vector<float>& extra_depth);
   std::int64_t choose_in_row(int block, Index i, const Pricing& pricing);
   void scan_row(int block, Index i, const linalg::Row& scores, const Pricing& pricing,
                 linalg::Hits& hits, std::vector<Addition>& additions);
@@ -71,6 +72,7 @@ class Candidates {
   std::vector<Margin> margins_;
   std::vector<double> ceiling_prices_;  ///< The prices at which the ceilings hold.
   double band_;
+  double depth_;  ///< How far below its threshold a row is listed, for a usual key.
   bool tied_;
 };
 

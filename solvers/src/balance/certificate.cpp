@@ -75,7 +75,8 @@ std::optional<BalanceResult> certify(const Problem& problem, Candidates& candida
     std::vector<Index> chosen;
     for (Index i = blocks.begin(b); i < blocks.end(b); ++i) {
       certify_row(candidates.row(b, i), candidates.margin(i).ceiling, prices.data(),
-                  std::span(mask.columns).subspan(mask.row_start[i], problem.degrees.width[i]), chosen, totals);
+                  std::span(mask.columns).subspan(mask.row_start[i], problem.degrees.width[i]),
+                  chosen, totals);
     }
     parts[b] = totals;
   });
@@ -90,7 +91,8 @@ std::optional<BalanceResult> certify(const Problem& problem, Candidates& candida
   double priced = 0;
   for (Index j = 0; j < problem.keys(); ++j) {
     if (loads[j] < min_load[j] || loads[j] > max_load[j]) return std::nullopt;
-    all.gap += prices[j] * static_cast<double>((prices[j] > 0 ? max_load[j] : min_load[j]) - loads[j]);
+    all.gap +=
+        prices[j] * static_cast<double>((prices[j] > 0 ? max_load[j] : min_load[j]) - loads[j]);
     priced += std::abs(prices[j]) * loads[j];
   }
   result.objective = static_cast<double>(all.objective);

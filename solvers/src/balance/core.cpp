@@ -11,7 +11,7 @@ namespace maskopt::balancing {
 namespace {
 
 // A key's pairs within this many bands of a threshold are in the core, if it has the usual number.
-TUNE(kCoreReach, 1);
+TUNE(kCoreReach, 6);
 // A key with fewer pairs in the band reaches further, up to this many times.
 TUNE(kFurthestReach, 3);
 // Beyond this many misplaced edges for each node, the network simplex beats one path for each.
@@ -22,6 +22,9 @@ constexpr int kMostIdleRounds = 24;
 /// Rounds prices and thresholds to a power of two far below the band. Sums of them and of scores
 /// with few bits are then exact, so ties stay ties.
 Estimate& round_to_grid(Estimate& estimate) {
+  const double usual = std::max(median(estimate.key_spacing), estimate.band / 1024);
+  for (double& spacing : estimate.key_spacing)
+    spacing = std::clamp(spacing, usual / 16, usual * 64);
   const double grid = std::ldexp(1, std::ilogb(estimate.band) - 12);
   for (auto* values : {&estimate.prices, &estimate.thresholds}) {
     for (double& value : *values) {
@@ -42,6 +45,7 @@ struct Part {
 
 Core::Core(const Problem& problem, Estimate estimate)
     : problem_(problem),
+      estimate_(estimate),
       band_(estimate.band),
       prices_(round_to_grid(estimate).prices),
       thresholds_(estimate.thresholds),
@@ -51,23 +55,34 @@ Core::Core(const Problem& problem, Estimate estimate)
     // The jitter has chosen among ties. No prices agree with that choice yet, which the simplex
     // does not mind.
     build_network();
-    apply(graph::network_simplex(network_, std::ldexp(8, std::ilogb(estimate.jitter))));
+    apply(graph::network_simplex(network_, std::ldexp(8, std::ilogb(estimate.jitter))), "simplex");
   } else {
-    double usual = 0;
-    for (const float degree : estimate.key_degrees) usual += degree / problem.keys();
-    for (Index j = 0; j < problem.keys(); ++j) {
-      const double scarcity = (usual + 1) / (estimate.key_degrees[j] + 1);
-      reach_[j] = kCoreReach * band_ * std::clamp(scarcity, 1.0, 1.0 * kFurthestReach);
-    }
+    for (Index j = 0; j < problem.keys(); ++j) reach_[j] = kCoreReach * estimate.key_spacing[j];
   }
   thresholds_.clear();
 }
 
+bool Core::misled() const {
+  return estimate_.jitter > 0 && imbalance_ > 2 * (Offset{problem_.keys()} + problem_.rows()) &&
+         rounds_ == 1;
+}
+
+Estimate Core::estimate() const {
+  Estimate estimate = estimate_;
+  estimate.prices = prices_;
+  for (Index i = 0; i < problem_.rows(); ++i) {
+    const double worst = candidates_.margin(i).worst_chosen;
+    if (std::isfinite(worst)) estimate.thresholds[i] = worst;
+  }
+  return estimate;
+}
+
 bool Core::settled() {
+  ++rounds_;
   candidates_.choose_best(prices_, slack_);
   const std::size_t before = network_.arcs.size();
   build_network();
-  if (imbalance_ > 0 && network_.arcs.size() <= before) {
+  if (imbalance_ > 0 && network_.arcs.size() <= before && !simplex_next_) {
     slack_ = std::ldexp(band_, 2 * ++idle_rounds_ - 54);
     if (idle_rounds_ > kMostIdleRounds) throw std::logic_error("the exact core makes no progress");
   }
@@ -91,16 +106,24 @@ void Core::build_network() {
       Index count = 0;
       Offset chosen = 0;
       Index* loads = part.loads.data();
+      const double* prices = prices_.data();
+      const double* reach = reach_.data();
+      // The two pairs beside the threshold come too, or the others might lead nowhere.
+      const double beside =
+          (margin.worst_chosen - margin.best_other) * (thresholds_.empty() ? 0.5001 : 0);
+      unsigned wanted = 0;
       for (Index k = 0; k < std::ssize(columns); ++k) {
         const Index j = columns[k];
         const unsigned flag = flags[k];
         loads[j] += static_cast<Index>(flag & Candidates::kChosen);
         chosen += flag & Candidates::kChosen;
         near[count] = k;
-        count += static_cast<Index>(std::abs(scores[k] - prices_[j] - threshold) < reach_[j]) |
-                 static_cast<Index>(flag >> 1U);
+        const double distance = std::abs(scores[k] - prices[j] - threshold);
+        const unsigned own = static_cast<unsigned>(distance < reach[j]) | (flag >> 1U);
+        wanted |= own;
+        count += static_cast<Index>(own | static_cast<unsigned>(distance < beside));
       }
-      if (count < 2 || !std::isfinite(threshold)) continue;
+      if (wanted == 0 || count < 2 || !std::isfinite(threshold)) continue;
       const Index node = keys + static_cast<Index>(part.row_excess.size());
       part.row_excess.push_back(problem_.degrees.width[i] - chosen);
       for (const Index k : std::span(near).first(count)) {
@@ -134,13 +157,23 @@ void Core::build_network() {
     const std::int64_t least = problem_.degrees.min_load[j];
     const std::int64_t most = problem_.degrees.max_load[j];
     const std::int64_t load = network_.nodes[j].excess;
-    const std::int64_t due = prices_[j] > 0 ? most : prices_[j] < 0 ? least : std::clamp(load, least, most);
+    const std::int64_t due = prices_[j] > 0   ? most
+                             : prices_[j] < 0 ? least
+                                              : std::clamp(load, least, most);
     network_.nodes[j] = {load - due, most - due, due - least, -prices_[j]};
     imbalance_ += std::abs(load - due);
   }
 }
 
-void Core::apply(const graph::Flow& flow) {
+void Core::centre_prices() {
+  // With every load fixed, only differences of prices matter. Zero is then the exact price of ties.
+  const auto& degrees = problem_.degrees;
+  if (degrees.min_load != degrees.max_load || estimate_.jitter == 0) return;
+  const double middle = median(prices_);
+  for (double& price : prices_) price -= middle;
+}
+
+void Core::apply(const graph::Flow& flow, const char* stage) {
   for (std::size_t arc = 0; arc < flow.used.size(); ++arc) *arc_flags_[arc] ^= flow.used[arc];
   double squares = 0;
   for (Index j = 0; j < problem_.keys(); ++j) {
@@ -149,19 +182,33 @@ void Core::apply(const graph::Flow& flow) {
     if (!std::isfinite(prices_[j])) throw_overflow();
     // A price that the ground has brought to zero must be zero to the last bit.
     const bool has_slack = problem_.degrees.min_load[j] < problem_.degrees.max_load[j];
-    if (has_slack && std::abs(prices_[j]) <= slack_ + 0x1p-46 * (std::abs(rise) + band_)) prices_[j] = 0;
+    if (has_slack && std::abs(prices_[j]) <= slack_ + 0x1p-46 * (std::abs(rise) + band_))
+      prices_[j] = 0;
     squares += rise * rise;
   }
+  centre_prices();
   Iteration{.edges = static_cast<double>(network_.arcs.size()),
             .imbalance = static_cast<double>(imbalance_),
+            .cg_steps = static_cast<double>(flow.work),
             .price_change = std::sqrt(squares / problem_.keys())}
-      .write(problem_.log, "core", 0.9);
+      .write(problem_.log, stage, 0.9);
 }
 
 std::optional<Infeasibility> Core::rebalance() {
-  const graph::Flow flow = graph::shortest_paths(network_, problem_.team.poller());
-  apply(flow);
-  if (flow.blocked == graph::Flow::Blocked::no) return std::nullopt;
+  double dearest = band_;
+  for (const auto& arc : network_.arcs) dearest = std::max(dearest, arc.cost);
+  if (std::exchange(simplex_next_, false)) {
+    apply(graph::network_simplex(network_, std::ldexp(8, std::ilogb(dearest))), "simplex");
+    patience_ *= 2;
+    return std::nullopt;
+  }
+  const bool pool = rounds_ == 1 && problem_.keys() > 4 * problem_.rows();
+  const double effort = patience_ * std::sqrt(2048.0 + static_cast<double>(network_.nodes.size())) *
+                        static_cast<double>(network_.arcs.size() + 1000);
+  const graph::Flow flow = graph::shortest_paths(network_, effort, pool, problem_.team.poller());
+  apply(flow, "paths");
+  simplex_next_ = flow.exhausted;
+  if (flow.blocked == graph::Flow::Blocked::no || pool) return std::nullopt;
   return open_way_out(problem_, prices_, flow, band_, ++blocked_rounds_, candidates_);
 }
 

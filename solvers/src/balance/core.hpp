@@ -21,15 +21,19 @@ class Core {
   /// proof if the problem turns out to be infeasible.
   std::optional<Infeasibility> rebalance();
 
+  [[nodiscard]] bool misled() const;
+  [[nodiscard]] Estimate estimate() const;
   [[nodiscard]] const std::vector<double>& prices() const { return prices_; }
   [[nodiscard]] Candidates& candidates() { return candidates_; }
 
  private:
   /// The residual network of the core: keys are its first nodes, then come the rows that matter.
   void build_network();
-  void apply(const graph::Flow& flow);
+  void centre_prices();
+  void apply(const graph::Flow& flow, const char* stage);
 
   const Problem& problem_;
+  Estimate estimate_;
   double band_;
   std::vector<double> prices_;
   std::vector<double> thresholds_;  ///< The estimate's, until the rows have first chosen.
@@ -40,6 +44,9 @@ class Core {
   std::vector<std::uint8_t*> arc_flags_;
   std::int64_t imbalance_ = 0;
   double slack_ = 0;
+  double patience_ = 2;
+  bool simplex_next_ = false;
+  int rounds_ = 0;
   int idle_rounds_ = 0;
   int blocked_rounds_ = 0;
 };

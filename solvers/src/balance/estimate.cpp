@@ -13,13 +13,13 @@ namespace maskopt::balancing {
 namespace {
 
 // Free edges for each key on the last band. Fewer leave the Hessian in pieces.
-TUNE(kLastDegree, 6);
+TUNE(kLastDegree, 8);
 // The same, on the band at which long rows give way to a shortlist.
 TUNE(kShortlistDegree, 40);
 // A shortlist reaches this many bands below each threshold.
-TUNE(kShortlistDepth, 1.5);
+TUNE(kShortlistDepth, 2.5);
 // Gathering a price costs about as much as reading this many scores in a row.
-TUNE(kGatherCost, 8);
+TUNE(kGatherCost, 10);
 // Pairs of each row in a sample of Q·Kᵀ, and the free edges for each key that a sample supports.
 TUNE(kSampledPairs, 384);
 TUNE(kSampleDegree, 12);
@@ -83,8 +83,8 @@ void start_on_some_rows(const Problem& problem, Index count, Estimate& estimate)
   scale(degrees.min_load, share);
   scale(degrees.max_load, share);
   TUNE(kTallDegree, 30);
-  follow_path(problem, source, degrees, {"sample", kTallDegree * busy_keys(problem), kInfinity, 0, 0.2},
-              estimate);
+  follow_path(problem, source, degrees,
+              {"sample", kTallDegree * busy_keys(problem), kInfinity, 0, 0.2, true}, estimate);
   std::vector<double> moves;
   for (Index k = 0; k < count; ++k) {
     moves.push_back(estimate.thresholds[k] - thresholds[source.originals[k]]);
@@ -110,7 +110,7 @@ void start_on_some_pairs(const Problem& problem, Estimate& estimate) {
     degrees.max_load[j] *= share;
   }
   follow_path(problem, *source, degrees,
-              {"sample", kSampleDegree * busy_keys(problem), kInfinity, 0, 0.2}, estimate);
+              {"sample", kSampleDegree * busy_keys(problem), kInfinity, 0, 0.2, true}, estimate);
 }
 
 /// Each row's best pairs as reduced scores, in bands. Returns how far below the thresholds the
@@ -125,6 +125,7 @@ double draw_shortlist(const Problem& problem, Estimate& estimate,
   std::vector<double> depths(source.rows());
   problem.team.run(blocks.count, [&](int b) {
     linalg::Hits hits(source.longest_row());
+    linalg::SoftTop top(source.longest_row(), linalg::Softness(0.5F));
     linalg::RowBlock<float> list;
     source.visit_range(blocks.begin(b), blocks.end(b), [&](Index i, const linalg::Row& row) {
       const auto width = static_cast<float>(problem.degrees.width[i]);
@@ -134,10 +135,11 @@ double draw_shortlist(const Problem& problem, Estimate& estimate,
       float cutoff = scan_until(row, prices, reduction, -kShortlistDepth, hits,
                                 [&](float /*cutoff*/) { return hits.count >= width + 16; });
       // Too many are thinned by a soft edge, an eighth of a band wide, which ties cannot defeat.
-      constexpr float kSharpness = 8;
+      constexpr float kSharpness = 4;
       const float* noise = estimate.noise_of(~i);
       for (Index k = 0; k < hits.count; ++k) hits.values[k] *= kSharpness;
-      const float edge = hits.count > most ? linalg::water_level(hits, most) - 0.5F : kKeepAll;
+      if (hits.count > most) top.fill(hits, most);
+      const float edge = hits.count > most ? top.level - 0.5F : kKeepAll;
       depths[i] = -std::max(cutoff, edge / kSharpness);
       const Offset first = list.start.back();
       list.columns.resize(first + hits.count + 1);
@@ -172,20 +174,48 @@ Arrival follow_shortlist(const Problem& problem, const Degrees<float>& degrees, 
     }
   }
   const auto source = linalg::make_source(problem.keys(), std::move(lists));
-  const std::vector<double> base = std::exchange(estimate.thresholds, std::vector<double>(problem.rows()));
+  const std::vector<double> base =
+      std::exchange(estimate.thresholds, std::vector<double>(problem.rows()));
   for (double& price : estimate.prices) price /= unit;
+  for (double& spacing : estimate.key_spacing) spacing /= unit;
   estimate.jitter /= unit;
   estimate.band = 1;
-  TUNE(kLeash, 1);
+  TUNE(kLeash, 0.6);
   leg.leash = kLeash * std::max(depth, 0.5);
   const Arrival arrival = follow_path(problem, *source, degrees, leg, estimate);
   for (double& price : estimate.prices) price *= unit;
   for (Index i = 0; i < problem.rows(); ++i) {
     estimate.thresholds[i] = base[i] + estimate.thresholds[i] * unit;
   }
+  for (double& spacing : estimate.key_spacing) spacing *= unit;
   estimate.jitter *= unit;
   estimate.band *= unit;
   return arrival;
+}
+
+/// Follows the path to its end on all rows: on a shortlist, once that is much the cheaper.
+void finish_path(const Problem& problem, bool first, Estimate& estimate) {
+  const linalg::Source& source = *problem.source;
+  const Degrees<float> degrees = real_degrees(problem);
+  const Leg last{"newton", kLastDegree * busy_keys(problem), kInfinity, 0.5, 0.8};
+  std::ranges::fill(estimate.key_spacing, 0);
+  const double listed =
+      static_cast<double>(problem.total_width) + 2 * kShortlistDegree * busy_keys(problem);
+  const bool long_rows =
+      kGatherCost * (listed + 32.0 * problem.rows()) < static_cast<double>(source.pairs());
+  if (!source.computed()) {
+    const Leg whole{"newton",
+                    long_rows ? kShortlistDegree * busy_keys(problem) : last.free_edges,
+                    kInfinity,
+                    0.1,
+                    long_rows ? 0.5 : 0.8,
+                    first};
+    const Arrival arrival = follow_path(problem, source, degrees, whole, estimate);
+    if (!long_rows || arrival == Arrival::gave_up) return;
+  }
+  for (int list = 0; list < kMostShortlists; ++list) {
+    if (follow_shortlist(problem, degrees, last, estimate) != Arrival::leashed) break;
+  }
 }
 
 }  // namespace
@@ -193,30 +223,24 @@ Arrival follow_shortlist(const Problem& problem, const Degrees<float>& degrees, 
 Estimate estimate_prices(const Problem& problem) {
   Estimate estimate = starting_point(problem);
   if (problem.total_width == 0) return estimate;
-  const linalg::Source& source = *problem.source;
-  const Degrees<float> degrees = real_degrees(problem);
-  const Leg last{"newton", kLastDegree * busy_keys(problem), kInfinity, 0.5, 0.8};
-  const bool cold = problem.warm_start.empty();
-  if (!cold) estimate.band *= kWarmBand;
-
   const auto some_rows = static_cast<Offset>(kRowsPerKey * problem.keys());
-  if (cold && 4 * some_rows <= problem.rows()) {
+  bool first = false;
+  if (!problem.warm_start.empty()) {
+    estimate.band *= kWarmBand;
+  } else if (4 * some_rows <= problem.rows()) {
     start_on_some_rows(problem, static_cast<Index>(some_rows), estimate);
-  } else if (cold && source.computed()) {
+  } else if (problem.source->computed()) {
     start_on_some_pairs(problem, estimate);
+  } else {
+    first = true;
   }
+  finish_path(problem, first, estimate);
+  return estimate;
+}
 
-  const double listed = static_cast<double>(problem.total_width) + 2 * kShortlistDegree * busy_keys(problem);
-  const bool long_rows = kGatherCost * 2 * listed < static_cast<double>(source.pairs());
-  if (!source.computed()) {
-    const Leg first{"newton", long_rows ? kShortlistDegree * busy_keys(problem) : last.free_edges,
-                    kInfinity, 0.1, long_rows ? 0.5 : 0.8};
-    const Arrival arrival = follow_path(problem, source, degrees, first, estimate);
-    if (!long_rows || arrival == Arrival::gave_up) return estimate;
-  }
-  for (int list = 0; list < kMostShortlists; ++list) {
-    if (follow_shortlist(problem, degrees, last, estimate) != Arrival::leashed) break;
-  }
+Estimate refine_prices(const Problem& problem, Estimate estimate) {
+  estimate.band = std::exchange(estimate.jitter, 0) / 4;
+  finish_path(problem, false, estimate);
   return estimate;
 }
 

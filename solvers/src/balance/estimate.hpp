@@ -8,8 +8,11 @@
 
 namespace maskopt::balancing {
 
+/// Prices stay below this, so that sums of them are finite.
+constexpr double kLargestPrice = 1e290;
+
 /// A point on the path of smoothed solutions. A pair's share of an edge is
-/// clip(½ + (score − price − threshold + jitter × noise) / band, 0, 1).
+/// about logistic(4 × (score − price − threshold + jitter × noise) / band).
 struct Estimate {
   std::vector<double> prices;
   std::vector<double> thresholds;
@@ -19,8 +22,8 @@ struct Estimate {
   double jitter = 0;
   /// Uniform in [0, 1). Each row reads its own stretch of it, by column.
   std::vector<float> noise;
-  /// How many pairs of each key lay in the band when it was last evaluated.
-  std::vector<float> key_degrees;
+  /// The usual distance between a key's reduced scores near zero, or 0 before any evaluation.
+  std::vector<double> key_spacing;
 
   /// Whether float32 arithmetic is too coarse for this band.
   [[nodiscard]] bool needs_float64() const;
@@ -32,8 +35,15 @@ struct Estimate {
 /// The warm start or zero prices, with a band that suits the scale of the scores.
 Estimate starting_point(const Problem& problem);
 
+/// Sets the band and guesses the thresholds from a few rows, under the present prices.
+void measure_scale(const Problem& problem, Estimate& estimate);
+
 /// Follows the path until the band holds a few pairs for each key.
 Estimate estimate_prices(const Problem& problem);
+
+/// Takes up the path again at exact prices that were found under a jitter too coarse for the
+/// scores.
+Estimate refine_prices(const Problem& problem, Estimate estimate);
 
 /// The middle value, or 0 if there is none.
 double median(std::vector<double> values);

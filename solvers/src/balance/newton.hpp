@@ -14,6 +14,8 @@ struct Leg {
   /// The shares of the item's work that are done at its start and at its end.
   double first_fraction = 0;
   double last_fraction = 0;
+  /// Whether the band is only a guess, to be corrected by what the first evaluations show.
+  bool first = false;
 };
 
 enum class Arrival { arrived, leashed, gave_up };

@@ -70,7 +70,9 @@ Degrees<std::int64_t> read_degrees(const BalanceOptions& options, Index rows, In
                                   " is above max_load " + to_string(degrees.max_load[j]) +
                                   " at key " + to_string(j));
     }
-    degrees.max_load[j] = std::max(degrees.min_load[j], std::min<Offset>(degrees.max_load[j], rows));
+    // A bound that no mask can reach acts the same at any size.
+    degrees.max_load[j] =
+        std::min(degrees.max_load[j], std::max<Offset>(degrees.min_load[j], rows) + 1);
   }
   return degrees;
 }
@@ -131,7 +133,7 @@ std::optional<Infeasibility> count_against_degrees(const Problem& problem) {
     if (width[i] > problem.allowed[i]) return {{0, rows, {i}, {}, width[i], problem.allowed[i]}};
   }
   const std::int64_t total = problem.total_width;
-  if (total > sum(max_load)) {
+  if (total > sum(max_load) && std::ranges::max(max_load) <= problem.rows()) {
     return {{0, rows, everyone(problem.rows()), everyone(problem.keys()), total, sum(max_load)}};
   }
   if (total < sum(min_load)) {

@@ -2,116 +2,133 @@
 
 #include <algorithm>
 
+#include "tune.hpp"
+
 namespace maskopt::balancing {
 namespace {
 
-// The Hessian keeps about this many band pairs of each row and key. That gives the Newton step to
-// about a quarter, which is no worse than the band's own change over a step.
-constexpr float kSampledDegree = 12;
+// The Hessian keeps about this many pairs of each row and key. That gives the Newton step to about
+// a quarter, which is no worse than the Hessian's own change over a step.
+TUNE(kSampledDegree, 12);
+// Shares are cut off at this part of the mean share, and at kLargestTail.
+TUNE(kTailShare, 0.1);
+TUNE(kLargestTail, 0.01);
+// A key with this many undecided pairs shows how closely its scores lie.
+constexpr double kTellingDegree = 8;
 // Finding a row's level costs about as much as reading this many scores.
 constexpr Offset kWorkPerRow = 256;
 
 }  // namespace
 
+linalg::Softness softness_for(const linalg::Source& source, const std::vector<float>& width) {
+  const double total = Eigen::Map<const Eigen::VectorXf>(width.data(), std::ssize(width)).sum();
+  const double mean = total / static_cast<double>(source.pairs() + 1);
+  return linalg::Softness(
+      static_cast<float>(std::clamp(kTailShare * mean, 1e-3, 1.0 * kLargestTail)));
+}
+
 SmoothedDual::SmoothedDual(const linalg::Source& source, const std::vector<float>& width,
                            const linalg::Team& team)
-    : source_(source),
+    : softness(softness_for(source, width)),
+      centres(Eigen::ArrayXd::Zero(source.rows())),
+      source_(source),
       width_(width),
       team_(team),
       blocks_(linalg::Blocks::split(source.rows(), source.pairs() + kWorkPerRow * source.rows(),
                                     4 * Offset{source.cols()})),
-      parts_(blocks_.count),
-      key_rates_(source.cols()) {}
+      parts_(blocks_.count) {}
 
 void SmoothedDual::evaluate(Estimate& estimate, float slack) {
   const linalg::Prices prices(estimate.prices);
   const bool precise = estimate.needs_float64();
-  for (Index j = 0; j < source_.cols(); ++j) {
-    key_rates_[j] = kSampledDegree / std::max(kSampledDegree, estimate.key_degrees[j]);
-  }
+  const float reach = softness.reach;
   team_.run(blocks_.count, [&](int b) {
     Part part = std::move(parts_[b]);
-    part.keys.assign(source_.cols(), {});
+    part.keys.assign(source_.cols(), Sums::Zero());
+    part.free_edges = 0;
     part.rows.clear();
-    part.ends.assign(1, 0);
+    part.ends.clear();
+    part.columns.clear();
+    part.weights.clear();
     linalg::Hits hits(source_.longest_row());
-    linalg::Hits full(source_.longest_row());
+    linalg::SoftTop top(source_.longest_row(), softness);
     source_.visit_range(blocks_.begin(b), blocks_.end(b), [&](Index i, const linalg::Row& row) {
       if (width_[i] == 0) return;
-      float level = 0;
-      scan_until(row, prices, estimate.reduction(i, precise), -0.5F - slack, hits,
+      scan_until(row, prices, estimate.reduction(i, precise), -reach - slack, hits,
                  [&](float cutoff) {
                    const bool whole = cutoff == kKeepAll || hits.count == row.length;
                    if (!whole && static_cast<float>(hits.count) <= width_[i]) return false;
-                   level = linalg::water_level(hits, width_[i]);
-                   return whole || level - 0.5F >= cutoff;
+                   top.fill(hits, width_[i]);
+                   // The last of the tail is not worth another scan.
+                   return whole || top.level - 0.75F * reach >= cutoff;
                  });
-      if (std::isfinite(level)) estimate.thresholds[i] += level * estimate.band;
-      linalg::split_at_level(hits, level, full);
-      add_row(i, row, hits, full, estimate.noise_of(~i), part);
+      if (std::isfinite(top.level)) estimate.thresholds[i] += top.level * estimate.band;
+      centres[i] = top.centre;
+      add_row(i, row, hits, top, estimate.noise_of(~i), part);
     });
     parts_[b] = std::move(part);
   });
   gather(estimate);
 }
 
-void SmoothedDual::add_row(Index i, const linalg::Row& row, const linalg::Hits& partial,
-                           const linalg::Hits& full, const float* noise, Part& part) const {
-  Sums* keys = part.keys.data();
-  for (Index k = 0; k < full.count; ++k) keys[row.column(full.positions[k])].load += 1;
-  const Index count = partial.count;
-  if (count == 0) return;
+void SmoothedDual::add_row(Index i, const linalg::Row& row, linalg::Hits& hits,
+                           const linalg::SoftTop& top, const float* noise, Part& part) const {
+  Index* columns = hits.positions.data();
+  if (row.columns != nullptr) {
+    std::transform(columns, columns + hits.count, columns,
+                   [row](Index at) { return row.columns[at]; });
+  }
+  // The threshold gives way when a price moves, which takes back part of each slope.
+  const float sum = top.slope_sum;
+  const float own = sum > 0 ? std::max(0.0F, 1 - top.slope_squares / (sum * sum)) : 0;
+  top.scatter(hits, own, part.keys.data()->data());
+  if (own == 0) return;
+  // The number of pairs that share the row's slope, less one, and fading where that slope is tiny.
+  part.free_edges += own * sum * sum / (top.slope_squares + 0.05F);
 
-  const Offset first = part.ends.back();
-  if (std::ssize(part.columns) < first + count) {
-    part.columns.resize(2 * (first + count));
-    part.weights.resize(part.columns.size());
-  }
-  Index* columns = part.columns.data() + first;
-  float* rates = part.weights.data() + first;
-  const float* key_rates = key_rates_.data();
-  const float degree = 1 - 1 / static_cast<float>(count);
-  const float row_rate = std::min(1.0F, kSampledDegree / static_cast<float>(count));
-  Index kept = 0;
-  for (Index k = 0; k < count; ++k) {
-    const Index j = row.column(partial.positions[k]);
-    keys[j] = {keys[j].load + partial.values[k], keys[j].degree + degree};
-    const float rate = std::max(row_rate, key_rates[j]);
-    columns[kept] = j;
-    rates[kept] = rate;
-    kept += static_cast<Index>(noise[j] < rate);
-  }
-  if (kept < 2) return;
+  top.sample(hits, kSampledDegree / std::max(sum, 1.0F), noise);
+  if (hits.count < 2) return;
   part.rows.push_back(i);
-  part.ends.push_back(first + kept);
+  part.columns.insert(part.columns.end(), columns, columns + hits.count);
+  part.weights.insert(part.weights.end(), hits.values.data(), hits.values.data() + hits.count);
+  part.ends.push_back(std::ssize(part.columns));
 }
 
 void SmoothedDual::gather(Estimate& estimate) {
   const Index keys = source_.cols();
   loads.setZero(keys);
-  estimate.key_degrees.assign(keys, 0);
+  stiffness.setZero(keys);
+  drift.setZero(keys);
+  free_edges = 0;
   sample.row_start.resize(1);
   sample.columns.clear();
   weights.clear();
   sample_rows.clear();
   for (const Part& part : parts_) {
     for (Index j = 0; j < keys; ++j) {
-      loads[j] += part.keys[j].load;
-      estimate.key_degrees[j] += part.keys[j].degree;
+      loads[j] += part.keys[j][0];
+      stiffness[j] += part.keys[j][1];
+      drift[j] += part.keys[j][2];
     }
+    free_edges += part.free_edges;
     const Offset first = sample.edges();
-    for (std::size_t k = 1; k < part.ends.size(); ++k) {
-      sample.row_start.push_back(first + part.ends[k]);
-    }
-    sample.columns.insert(sample.columns.end(), part.columns.begin(),
-                          part.columns.begin() + part.ends.back());
-    weights.insert(weights.end(), part.weights.begin(), part.weights.begin() + part.ends.back());
+    for (const Offset end : part.ends) sample.row_start.push_back(first + end);
+    sample.columns.insert(sample.columns.end(), part.columns.begin(), part.columns.end());
+    weights.insert(weights.end(), part.weights.begin(), part.weights.end());
     sample_rows.insert(sample_rows.end(), part.rows.begin(), part.rows.end());
   }
-  for (float& rate : weights) rate = 1 / rate;
   sample.rows = static_cast<Index>(sample_rows.size());
   sample.cols = keys;
-  free_edges = Eigen::Map<Eigen::VectorXf>(estimate.key_degrees.data(), keys).cast<double>().sum();
+
+  // Where shares are small, a key has more undecided pairs than its stiffness says.
+  const double pairs_per_stiffness = std::max(1.0, free_edges / (1.5 * stiffness.sum() + 1));
+  for (Index j = 0; j < keys; ++j) {
+    // With few pairs in this band, a key keeps what a wider band showed.
+    const double degree = pairs_per_stiffness * stiffness[j];
+    const double seen = estimate.band / (degree + 2);
+    double& spacing = estimate.key_spacing[j];
+    spacing = degree >= kTellingDegree ? seen : std::max(spacing, seen);
+  }
 }
 
 }  // namespace maskopt::balancing

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "balance/estimate.hpp"
+#include "maskopt/linalg/soft_top.hpp"
 
 namespace maskopt::balancing {
 
@@ -34,9 +35,16 @@ class SmoothedDual {
   /// Moves the estimate's thresholds, which should be within `slack` bands, and sets its degrees.
   void evaluate(Estimate& estimate, float slack);
 
+  linalg::Softness softness;
   /// The sum of each key's shares.
-  Eigen::VectorXd loads;
-  /// The pairs in the band, less one for each row that has any: the edges that prices can move.
+  Eigen::ArrayXd loads;
+  /// The load that a key loses for each band that its price rises: the Hessian's diagonal.
+  Eigen::ArrayXd stiffness;
+  /// The load that a key gains as the band narrows, for each unit of its logarithm.
+  Eigen::ArrayXd drift;
+  /// For each row, where its undecided pairs lie, in bands above its threshold.
+  Eigen::ArrayXd centres;
+  /// About how many pairs are undecided, less one for each row that has any.
   double free_edges = 0;
   /// A sample of the band, weighted so that its Laplacian is near the Hessian.
   Pattern sample;
@@ -45,20 +53,19 @@ class SmoothedDual {
   std::vector<Index> sample_rows;
 
  private:
-  struct Sums {
-    float load;
-    float degree;
-  };
+  /// A key's load, stiffness and drift, padded to one short vector.
+  using Sums = Eigen::Array4f;
   struct Part {
     std::vector<Sums> keys;
+    double free_edges = 0;
     std::vector<Index> rows;
     std::vector<Offset> ends;
-    linalg::Buffer<Index> columns;
-    linalg::Buffer<float> weights;
+    std::vector<Index> columns;
+    std::vector<float> weights;
   };
 
-  void add_row(Index i, const linalg::Row& row, const linalg::Hits& partial,
-               const linalg::Hits& full, const float* noise, Part& part) const;
+  void add_row(Index i, const linalg::Row& row, linalg::Hits& hits, const linalg::SoftTop& top,
+               const float* noise, Part& part) const;
   void gather(Estimate& estimate);
 
   const linalg::Source& source_;
@@ -66,7 +73,6 @@ class SmoothedDual {
   const linalg::Team& team_;
   linalg::Blocks blocks_;
   std::vector<Part> parts_;
-  std::vector<float> key_rates_;
 };
 
 }  // namespace maskopt::balancing

@@ -20,11 +20,15 @@ BalanceResult infeasible(Infeasibility proof) {
 BalanceResult solve(Problem& problem) {
   if (auto proof = count_against_degrees(problem)) return infeasible(*proof);
 
-  Core core(problem, estimate_prices(problem));
-  while (!core.settled()) {
-    if (auto proof = core.rebalance()) return infeasible(*proof);
+  std::optional<Core> core(std::in_place, problem, estimate_prices(problem));
+  for (int restarts = 0; !core->settled();) {
+    if (core->misled() && restarts++ < 3) {
+      core.emplace(problem, refine_prices(problem, core->estimate()));
+    } else if (auto proof = core->rebalance()) {
+      return infeasible(*proof);
+    }
   }
-  if (auto result = certify(problem, core.candidates(), core.prices())) return std::move(*result);
+  if (auto result = certify(problem, core->candidates(), core->prices())) return std::move(*result);
 
   // Prices from scores of another scale can be too coarse to prove anything here.
   if (problem.warm_start.empty()) throw std::logic_error("the mask failed its own certificate");

@@ -6,6 +6,7 @@
 
 #include "balance/estimate.hpp"
 #include "maskopt/linalg/random.hpp"
+#include "tune.hpp"
 
 namespace maskopt::balancing {
 namespace {
@@ -16,7 +17,7 @@ constexpr std::size_t kSampleValues = 64;
 // Scores this many binades further from the row's best than all nearer ones stand for "forbidden".
 constexpr int kOutlierBinades = 10;
 // The first band, in standard deviations of a row.
-constexpr double kColdBand = 1.0;
+TUNE(kColdBand, 1);
 // float32 resolves a band that is at least this share of the prices.
 constexpr double kNarrowestFloatBand = 0x1p-14;
 constexpr std::size_t kNoiseStretches = 4096;
@@ -28,7 +29,9 @@ struct RowScale {
 
 void drop_outliers(std::vector<double>& values, std::int64_t width) {
   const double best = std::ranges::max(values);
-  const auto binade = [&](double value) { return std::bit_cast<std::uint64_t>(best - value) >> 52U; };
+  const auto binade = [&](double value) {
+    return std::bit_cast<std::uint64_t>(best - value) >> 52U;
+  };
   std::array<Index, 2048> counts{};
   std::uint64_t nearest = counts.size();
   for (const double value : values) {
@@ -97,12 +100,16 @@ Estimate starting_point(const Problem& problem) {
   Estimate start;
   start.prices.assign(problem.warm_start.begin(), problem.warm_start.end());
   start.prices.resize(problem.keys());
-  start.key_degrees.assign(problem.keys(), static_cast<float>(problem.rows()));
-  start.noise.resize(problem.keys() + kNoiseStretches);
+  start.noise.resize(problem.keys() + kNoiseStretches + linalg::Hits::kPadding);
   for (std::size_t at = 0; at < start.noise.size(); ++at) {
     start.noise[at] = static_cast<float>(static_cast<int>(linalg::scramble(~at) >> 40U)) * 0x1p-24F;
   }
+  start.key_spacing.resize(problem.keys());
+  measure_scale(problem, start);
+  return start;
+}
 
+void measure_scale(const Problem& problem, Estimate& start) {
   std::vector<Index> rows;
   const Index count = std::min(kSampleRows, problem.rows());
   for (Offset k = 0; k < count; ++k) rows.push_back((2 * k + 1) * problem.rows() / (2 * count));
@@ -124,10 +131,10 @@ Estimate starting_point(const Problem& problem) {
   }
   start.band = deviations.empty() ? 1 : std::clamp(kColdBand * median(deviations), 1e-290, 1e290);
   const double depth = median(depths);
+  start.thresholds.clear();
   for (Index i = 0; i < problem.rows(); ++i) {
     start.thresholds.push_back(std::isfinite(top(i) - depth) ? top(i) - depth : 0);
   }
-  return start;
 }
 
 }  // namespace maskopt::balancing

@@ -35,6 +35,8 @@ struct Flow {
 
   std::vector<std::uint8_t> used;  ///< 1 for each arc that carries its unit.
   std::vector<double> potential;
+  std::size_t work = 0;
+  bool exhausted = false;  ///< The effort ran out first.
   Blocked blocked = Blocked::no;
   /// If blocked, 1 for each node of a set that holds the excess and that no usable arc leaves, or
   /// that holds the deficit and that none enters.
@@ -43,8 +45,9 @@ struct Flow {
 
 /// Successive shortest paths. Usable arcs must cost at least zero, rounding aside. The work follows
 /// the excess and potentials move no further than they must, so this suits nearly finished flows.
-/// `poll` is called now and then, and may throw.
-Flow shortest_paths(const Network& network, const std::function<void()>& poll);
+/// It stops after looking at about `effort` arcs. `poll` is called now and then, and may throw.
+Flow shortest_paths(const Network& network, double effort, bool pool,
+                    const std::function<void()>& poll);
 
 /// LEMON's network simplex. Costs may have any sign, and are rounded to about 2⁻⁶⁰ × nodes of
 /// `limit` or of the largest cost. A unit that would need a potential beyond ±`limit` is left where

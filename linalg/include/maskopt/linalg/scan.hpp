@@ -41,12 +41,15 @@ struct Reduction {
   const float* noise = nullptr;
 };
 
+/// Makes the reduced score 0 for every allowed pair with a finite price, however large its score.
+constexpr Reduction kAllAllowed{.scale = 0, .precise = true};
+
 /// Keeps the entries whose reduced score is above `cutoff`. Forbidden pairs are never kept.
 void scan(const Row& row, const Prices& prices, const Reduction& reduction, float cutoff,
           Hits& hits);
 
 struct RowSummary {
-  double largest;  ///< -inf if no pair is allowed.
+  double largest;   ///< -inf if no pair is allowed.
   double smallest;  ///< Of the allowed scores.
   Index allowed;
   bool valid;  ///< False if the row holds NaN or +inf.
@@ -56,13 +59,5 @@ RowSummary summarise(const Row& row);
 
 /// The row with -inf wherever allowed[column] is zero. `scratch` has room for the row.
 Row forbid(const Row& row, const std::uint8_t* allowed, void* scratch);
-
-/// The level at which Σ clip(½ + value − level, 0, 1) = amount, sought from 0. If the hits cannot
-/// hold that much, a level at which all are full.
-float water_level(Hits& hits, float amount);
-
-/// Sorts hits by their share clip(½ + value − level, 0, 1). The positions with a share of 1 go to
-/// `full`; those strictly between 0 and 1 stay in `hits`, with their shares as values.
-void split_at_level(Hits& hits, float level, Hits& full);
 
 }  // namespace maskopt::linalg

@@ -25,21 +25,29 @@ struct Blocks {
 /// The threads that one call may use, and its way to be interrupted.
 class Team {
  public:
-  /// `threads` = 0 takes OpenMP's default. `poll` is called from any thread, and throws to stop.
-  explicit Team(
-      int threads = 1, std::function<void()> poll = [] {});
+  using Poll = std::function<void()>;
+
+  /// The calling thread alone. `poll` is called between tasks, and throws to stop the work.
+  explicit Team(Poll poll = [] {}) : poll_(std::move(poll)) {}
+
+  /// Calls `body` on the calling thread, with a team of up to `threads` (0 for OpenMP's default).
+  /// Any of them may call `poll`.
+  static void assemble(int threads, const Poll& poll, const std::function<void(const Team&)>& body);
 
   /// Runs task(0) to task(count − 1) in any order. The first exception ends the rest and is
-  /// rethrown. The calling thread keeps polling until all are done.
+  /// rethrown. A task must not run tasks on the same team.
   void run(int count, const std::function<void(int)>& task) const;
 
   [[nodiscard]] int threads() const { return threads_; }
-  [[nodiscard]] const std::function<void()>& poller() const { return poll_; }
+  [[nodiscard]] const Poll& poller() const { return poll_; }
   void poll() const { poll_(); }
 
  private:
-  int threads_;
-  std::function<void()> poll_;
+  class Board;
+
+  Poll poll_;
+  int threads_ = 1;
+  Board* board_ = nullptr;
 };
 
 }  // namespace maskopt::linalg
