@@ -8,7 +8,10 @@ maskopt_library(solvers
   src/balance/core.cpp
   src/balance/estimate.cpp
   src/balance/newton.cpp
+  src/balance/path.cpp
   src/balance/problem.cpp
+  src/balance/samples.cpp
+  src/balance/shortlist.cpp
   src/balance/smoothed_dual.cpp
   src/balance/solve.cpp
   src/balance/start.cpp

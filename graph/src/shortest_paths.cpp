@@ -46,10 +46,10 @@ class PathFinder {
 
   /// Clears every excess (forward) or deficit (backward) that has a path.
   template <Direction kSign>
-  void drain(double effort, const std::function<void()>& poll) {
+  void drain(std::int64_t spare, double effort, const std::function<void()>& poll) {
     std::vector<std::uint8_t> closed;
     for (int source = 0; source < std::ssize(nodes_); ++source) {
-      while (kSign * nodes_[source].excess > 0 && (closed.empty() || closed[source] == 0)) {
+      while (kSign * nodes_[source].excess > spare && (closed.empty() || closed[source] == 0)) {
         flow_.exhausted = static_cast<double>(work_) > effort;
         if (flow_.exhausted) return;
         const Target target = search<kSign>(source);
@@ -66,7 +66,7 @@ class PathFinder {
         }
       }
     }
-    if (!closed.empty() && flow_.blocked == Flow::Blocked::no) {
+    if (spare == 0 && !closed.empty() && flow_.blocked == Flow::Blocked::no) {
       flow_.blocked = kSign == kForward ? Flow::Blocked::excess : Flow::Blocked::deficit;
       flow_.closed = std::move(closed);
     }
@@ -267,8 +267,12 @@ Flow shortest_paths(const Network& network, double effort, bool pool,
     finder.pool<kForward>();
     finder.pool<kBackward>();
   }
-  finder.drain<kForward>(effort, poll);
-  finder.drain<kBackward>(effort, poll);
+  // A node that is far off finds its many partners close by, while each of them would have to
+  // search the whole network for it.
+  for (const std::int64_t spare : {2, 0}) {
+    finder.drain<kForward>(spare, effort, poll);
+    finder.drain<kBackward>(spare, effort, poll);
+  }
   return finder.finish();
 }
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "balance/smoothed_dual.hpp"
+#include "maskopt/linalg/random.hpp"
 #include "tune.hpp"
 
 namespace maskopt::balancing {
@@ -196,7 +197,7 @@ std::int64_t Candidates::choose_in_row(int block, Index i, const Pricing& pricin
     if (count == width && best <= worst + pricing.tolerance(worst)) return changed;
 
     const auto flip = [&, flags = flags](std::size_t k) {
-      flags[k] = (flags[k] ^ kChosen) | kInCore;
+      flags[k] ^= kChosen | kTurned;
       ++changed;
     };
     if (swaps == kMostSwaps || std::abs(count - width) > kMostSwaps) {
@@ -262,6 +263,30 @@ void Candidates::scan_row(int block, Index i, const linalg::Row& scores, const P
   margin.ceiling = value(begin[most]);
   additions.resize(first + most);
   std::ranges::sort(begin, additions.end(), {}, &Addition::column);
+}
+
+void Candidates::take_back(const std::vector<double>& prices, int swaps) {
+  problem_.team.run(blocks_.count, [&](int b) {
+    // For dropped and for gained pairs: how little the change is worth, and a lot to break ties.
+    std::array<std::vector<std::tuple<double, std::uint64_t, std::uint8_t*>>, 2> turned;
+    for (Index i = blocks_.begin(b); i < blocks_.end(b); ++i) {
+      const auto [columns, scores, flags] = row(b, i);
+      for (std::size_t k = 0; k < flags.size(); ++k) {
+        if ((flags[k] & kTurned) == 0) continue;
+        const unsigned gained = flags[k] & kChosen;
+        const double value = scores[k] - prices[columns[k]];
+        flags[k] ^= kChosen | kTurned;
+        turned[gained].emplace_back(gained != 0 ? -value : value,
+                                    linalg::scramble(Offset{i} * problem_.keys() + columns[k]), &flags[k]);
+      }
+      for (auto& side : turned) {
+        const auto end = side.begin() + std::min<Offset>(swaps, std::ssize(side));
+        std::nth_element(side.begin(), end, side.end());
+        std::for_each(side.begin(), end, [](auto& pair) { *std::get<2>(pair) |= kInCore; });
+        side.clear();
+      }
+    }
+  });
 }
 
 void Candidates::add(int block, const std::vector<Addition>& additions) {

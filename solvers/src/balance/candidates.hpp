@@ -17,6 +17,7 @@ class Candidates {
   enum Flag : std::uint8_t {
     kChosen = 1,
     kInCore = 2,  ///< Never cleared, so the core only grows and the rounds must end.
+    kTurned = 4,  ///< The last `choose_best` changed whether it is chosen.
   };
   /// One row's pairs in ascending column order.
   struct Row {
@@ -43,6 +44,9 @@ class Candidates {
   /// Makes each row choose its best pairs among all, keeping its choice among values that differ
   /// by rounding, or by `slack`. Returns how many pairs changed.
   std::int64_t choose_best(const std::vector<double>& prices, double slack);
+
+  /// Undoes the last `choose_best`, but puts up to `swaps` of each row's best swaps into the core.
+  void take_back(const std::vector<double>& prices, int swaps);
 
   /// Lists pairs of one block, in order of row and column. A listed pair gains the flags.
   void add(int block, const std::vector<Addition>& additions);

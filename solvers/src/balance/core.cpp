@@ -23,8 +23,10 @@ constexpr int kMostIdleRounds = 24;
 /// with few bits are then exact, so ties stay ties.
 Estimate& round_to_grid(Estimate& estimate) {
   const double usual = std::max(median(estimate.key_spacing), estimate.band / 1024);
+  // The more pairs a key has in the band, the more edges rounding will misplace.
+  const double crowding = std::sqrt(std::max(1.0, estimate.band / usual / 10));
   for (double& spacing : estimate.key_spacing)
-    spacing = std::clamp(spacing, usual / 16, usual * 64);
+    spacing = crowding * std::clamp(spacing, usual / 16, usual * 64);
   const double grid = std::ldexp(1, std::ilogb(estimate.band) - 12);
   for (auto* values : {&estimate.prices, &estimate.thresholds}) {
     for (double& value : *values) {
@@ -63,8 +65,8 @@ Core::Core(const Problem& problem, Estimate estimate)
 }
 
 bool Core::misled() const {
-  return estimate_.jitter > 0 && imbalance_ > 2 * (Offset{problem_.keys()} + problem_.rows()) &&
-         rounds_ == 1;
+  TUNE(kMostTakeBacks, 3);
+  return estimate_.jitter > 0 && take_backs_ >= kMostTakeBacks;
 }
 
 Estimate Core::estimate() const {
@@ -79,8 +81,16 @@ Estimate Core::estimate() const {
 
 bool Core::settled() {
   ++rounds_;
-  candidates_.choose_best(prices_, slack_);
+  const std::int64_t turned = candidates_.choose_best(prices_, slack_);
   const std::size_t before = network_.arcs.size();
+  TUNE(kStampede, 1);
+  if (moved_ && turned > kStampede * (problem_.keys() + problem_.rows()) && idle_rounds_ == 0 && (balanced_ || estimate_.jitter > 0)) {
+    candidates_.take_back(prices_, 1 << std::min(take_backs_++, 20));
+    build_network();
+    simplex_next_ = true;
+    if (network_.arcs.size() <= before) ++idle_rounds_;
+    return false;
+  }
   build_network();
   if (imbalance_ > 0 && network_.arcs.size() <= before && !simplex_next_) {
     slack_ = std::ldexp(band_, 2 * ++idle_rounds_ - 54);
@@ -119,7 +129,7 @@ void Core::build_network() {
         chosen += flag & Candidates::kChosen;
         near[count] = k;
         const double distance = std::abs(scores[k] - prices[j] - threshold);
-        const unsigned own = static_cast<unsigned>(distance < reach[j]) | (flag >> 1U);
+        const unsigned own = static_cast<unsigned>(distance < reach[j]) | static_cast<unsigned>(flag > Candidates::kChosen);
         wanted |= own;
         count += static_cast<Index>(own | static_cast<unsigned>(distance < beside));
       }
@@ -131,7 +141,7 @@ void Core::build_network() {
         const double reduced = scores[k] - prices_[j] - threshold;
         const bool in = (flags[k] & Candidates::kChosen) != 0;
         part.arcs.push_back({in ? j : node, in ? node : j, in ? reduced : -reduced});
-        part.flags.push_back(&(flags[k] |= Candidates::kInCore));
+        part.flags.push_back(&(flags[k] = (flags[k] & Candidates::kChosen) | Candidates::kInCore));
       }
     }
     parts[b] = std::move(part);
@@ -187,6 +197,8 @@ void Core::apply(const graph::Flow& flow, const char* stage) {
     squares += rise * rise;
   }
   centre_prices();
+  moved_ = true;
+  balanced_ = flow.blocked == graph::Flow::Blocked::no && !flow.exhausted;
   Iteration{.edges = static_cast<double>(network_.arcs.size()),
             .imbalance = static_cast<double>(imbalance_),
             .cg_steps = static_cast<double>(flow.work),
@@ -195,10 +207,11 @@ void Core::apply(const graph::Flow& flow, const char* stage) {
 }
 
 std::optional<Infeasibility> Core::rebalance() {
-  double dearest = band_;
-  for (const auto& arc : network_.arcs) dearest = std::max(dearest, arc.cost);
+  double dearest = 4 * std::max(band_, estimate_.jitter);
+  for (const auto& arc : network_.arcs) dearest = std::max(dearest, (overdue_ ? std::abs(arc.cost) : -arc.cost) / 2);
+  overdue_ = false;
   if (std::exchange(simplex_next_, false)) {
-    apply(graph::network_simplex(network_, std::ldexp(8, std::ilogb(dearest))), "simplex");
+    apply(graph::network_simplex(network_, std::ldexp(4, std::ilogb(dearest))), "simplex");
     patience_ *= 2;
     return std::nullopt;
   }
@@ -207,7 +220,7 @@ std::optional<Infeasibility> Core::rebalance() {
                         static_cast<double>(network_.arcs.size() + 1000);
   const graph::Flow flow = graph::shortest_paths(network_, effort, pool, problem_.team.poller());
   apply(flow, "paths");
-  simplex_next_ = flow.exhausted;
+  overdue_ = simplex_next_ = flow.exhausted;
   if (flow.blocked == graph::Flow::Blocked::no || pool) return std::nullopt;
   return open_way_out(problem_, prices_, flow, band_, ++blocked_rounds_, candidates_);
 }

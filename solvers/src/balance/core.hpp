@@ -46,6 +46,10 @@ class Core {
   double slack_ = 0;
   double patience_ = 2;
   bool simplex_next_ = false;
+  bool overdue_ = false;
+  bool moved_ = false;
+  bool balanced_ = false;
+  int take_backs_ = 0;
   int rounds_ = 0;
   int idle_rounds_ = 0;
   int blocked_rounds_ = 0;

@@ -18,6 +18,8 @@ struct Estimate {
   std::vector<double> thresholds;
   /// The width, in units of score, of the band in which pairs are undecided.
   double band = 1;
+  /// The band and thresholds are guesses that no evaluation has confirmed.
+  bool guessed = true;
   /// Zero unless ties would keep the band full at any width.
   double jitter = 0;
   /// Uniform in [0, 1). Each row reads its own stretch of it, by column.
@@ -44,6 +46,17 @@ Estimate estimate_prices(const Problem& problem);
 /// Takes up the path again at exact prices that were found under a jitter too coarse for the
 /// scores.
 Estimate refine_prices(const Problem& problem, Estimate estimate);
+
+Degrees<float> real_degrees(const Problem& problem);
+
+/// How many keys can have an edge at once.
+double busy_keys(const Problem& problem);
+
+/// A vector of doubles, for Eigen's arithmetic.
+template <class Vector>
+auto as_array(Vector& values) {
+  return Eigen::ArrayXd::Map(values.data(), std::ssize(values));
+}
 
 /// The middle value, or 0 if there is none.
 double median(std::vector<double> values);

@@ -1,27 +1,65 @@
 #pragma once
 
-#include "balance/estimate.hpp"
+#include <Eigen/Core>
+
+#include "balance/smoothed_dual.hpp"
+#include "maskopt/linalg/schur.hpp"
 
 namespace maskopt::balancing {
 
-/// One stretch of the path, on one source.
-struct Leg {
-  const char* stage;
-  /// It ends once prices are settled on a band with at most this many free edges.
-  double free_edges;
-  /// How far a price may move, in units of score, before the source no longer stands for the whole.
-  double leash = kInfinity;
-  /// The shares of the item's work that are done at its start and at its end.
-  double first_fraction = 0;
-  double last_fraction = 0;
-  /// Whether the band is only a guess, to be corrected by what the first evaluations show.
-  bool first = false;
+/// Damped Newton steps on an estimate's prices. Distances are in bands.
+class Newton {
+ public:
+  Newton(const linalg::Source& source, const Degrees<float>& degrees, const linalg::Team& team,
+         Estimate& estimate);
+
+  /// Finds each key's surplus of load at the present prices.
+  void evaluate();
+
+  /// Takes back part of the last step if it went well past the minimum along its line.
+  bool retreat();
+  /// Prices keys by their own quantiles: those too far off for a linear model, if they matter, or
+  /// else all.
+  bool rescue(bool everyone);
+  /// Solves for the step and takes it. Returns the number of conjugate gradient steps.
+  int step();
+
+  /// Narrows the band, and carries prices and thresholds along the tangent of the path.
+  void narrow(double factor);
+  /// Breaks ties with noise of this size.
+  void add_jitter(double size);
+
+  /// The last step's usual length. A common shift does not count, and a few long ways count little.
+  [[nodiscard]] double length() const;
+  /// About how many edges the last step leaves misplaced at keys or clusters that were far off.
+  [[nodiscard]] double leftover() const;
+  [[nodiscard]] double imbalance() const { return surplus_.abs().sum(); }
+  [[nodiscard]] double free_edges() const { return dual_.free_edges; }
+
+ private:
+  using Array = Eigen::ArrayXd;
+
+  [[nodiscard]] Array prices_in_bands() const;
+  void shift_prices();
+  void take(Array step, const Eigen::VectorXd& sampled_row_step);
+  void move(double share);
+
+  SmoothedDual dual_;
+  const linalg::Source& source_;
+  const linalg::Team& team_;
+  Estimate& estimate_;
+  Array min_load_;
+  Array max_load_;
+  bool has_slack_;
+  double radius_;
+  bool thresholds_fresh_ = false;  ///< The last move was short, so thresholds are nearly right.
+  Array stiffness_;
+  Array wish_;  ///< The load that each key would have at a zero price.
+  Array surplus_;
+  Array earlier_surplus_;
+  Array step_;
+  Array row_step_;
+  linalg::SchurSystem system_;
 };
-
-enum class Arrival { arrived, leashed, gave_up };
-
-/// Takes damped Newton steps on the prices, and narrows the band whenever a step is short.
-Arrival follow_path(const Problem& problem, const linalg::Source& source,
-                    const Degrees<float>& degrees, const Leg& leg, Estimate& estimate);
 
 }  // namespace maskopt::balancing

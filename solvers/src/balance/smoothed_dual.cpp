@@ -15,6 +15,8 @@ TUNE(kTailShare, 0.1);
 TUNE(kLargestTail, 0.01);
 // A key with this many undecided pairs shows how closely its scores lie.
 constexpr double kTellingDegree = 8;
+TUNE(kKeptSpacing, 3);
+constexpr Index kShortRow = 256;
 // Finding a row's level costs about as much as reading this many scores.
 constexpr Offset kWorkPerRow = 256;
 
@@ -42,6 +44,8 @@ void SmoothedDual::evaluate(Estimate& estimate, float slack) {
   const linalg::Prices prices(estimate.prices);
   const bool precise = estimate.needs_float64();
   const float reach = softness.reach;
+  // Short rows cost less to take whole than to scan again.
+  if (estimate.guessed && source_.longest_row() <= kShortRow) slack = -kKeepAll;
   team_.run(blocks_.count, [&](int b) {
     Part part = std::move(parts_[b]);
     part.keys.assign(source_.cols(), Sums::Zero());
@@ -127,7 +131,7 @@ void SmoothedDual::gather(Estimate& estimate) {
     const double degree = pairs_per_stiffness * stiffness[j];
     const double seen = estimate.band / (degree + 2);
     double& spacing = estimate.key_spacing[j];
-    spacing = degree >= kTellingDegree ? seen : std::max(spacing, seen);
+    spacing = degree >= kTellingDegree ? seen : std::clamp(spacing, seen, kKeptSpacing * seen);
   }
 }
 

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "balance/estimate.hpp"
+
+namespace maskopt::balancing {
+
+/// One stretch of the path of smoothed solutions, on one source.
+struct Leg {
+  const char* stage;
+  /// It ends once prices are settled on a band with at most this many free edges.
+  double free_edges;
+  /// The shares of the item's work that are done at its start and at its end.
+  double first_fraction;
+  double last_fraction;
+  /// How far prices may move, in units of score, before the source no longer stands for the whole.
+  double leash = kInfinity;
+  /// Whether another leg follows, so that a few keys may be left for it to settle.
+  bool rough = true;
+};
+
+enum class Arrival { arrived, leashed, gave_up };
+
+/// Takes Newton steps on the prices, and narrows the band whenever a step is short.
+Arrival follow_path(const Problem& problem, const linalg::Source& source,
+                    const Degrees<float>& degrees, const Leg& leg, Estimate& estimate);
+
+}  // namespace maskopt::balancing
