@@ -6,7 +6,9 @@ maskopt_library(solvers
   src/balance/candidates.cpp
   src/balance/certificate.cpp
   src/balance/core.cpp
+  src/balance/core_network.cpp
   src/balance/estimate.cpp
+  src/balance/first_list.cpp
   src/balance/newton.cpp
   src/balance/path.cpp
   src/balance/problem.cpp

@@ -117,12 +117,6 @@ Infeasibility prove(const Problem& problem, const graph::Flow& flow, const std::
 
 }  // namespace
 
-void throw_overflow() {
-  throw std::invalid_argument(
-      "the degrees call for scores so large that their sums overflow float64; scale them down, or "
-      "forbid the pairs with -inf");
-}
-
 std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vector<double>& prices,
                                           const graph::Flow& flow, double band, int attempt,
                                           Candidates& candidates) {

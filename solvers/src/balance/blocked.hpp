@@ -15,7 +15,4 @@ std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vec
                                           const graph::Flow& flow, double band, int attempt,
                                           Candidates& candidates);
 
-/// For scores whose sums float64 cannot hold.
-[[noreturn]] void throw_overflow();
-
 }  // namespace maskopt::balancing

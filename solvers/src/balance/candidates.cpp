@@ -4,24 +4,69 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
-#include "balance/smoothed_dual.hpp"
 #include "maskopt/linalg/random.hpp"
-#include "tune.hpp"
 
 namespace maskopt::balancing {
 namespace {
 
-// A key's pairs are listed to this many of its spacings below the thresholds.
-TUNE(kListDepth, 14);
-// Among ties, pairs within this many bands of the threshold form the first core.
-TUNE(kTiedCore, 7);
-// Values within this share of the numbers that they were computed from count as equal.
-constexpr double kRounding = 0x1p-49;
-// A scan adds at most the row's width and this many pairs, so that memory follows the mask.
-constexpr Offset kMostAdded = 64;
 // Up to this many wrong choices in a row are mended one at a time; more, by selection.
 constexpr int kMostSwaps = 4;
+
+using Row = Candidates::Row;
+constexpr unsigned kTurn = Candidates::kChosen | Candidates::kTurned;
+
+double value(const Row& row, const double* prices, std::size_t k) {
+  return row.scores[k] - prices[row.columns[k]];
+}
+
+struct Survey {
+  double worst_chosen = kInfinity;
+  double best_other = -kInfinity;
+  Offset chosen = 0;
+};
+
+Survey survey(const Row& row, const double* prices) {
+  // Looked up, as a branch on the flag would be mispredicted.
+  static constexpr std::array<double, 2> kBar{kInfinity, -kInfinity};
+  Survey found;
+  for (std::size_t k = 0; k < row.flags.size(); ++k) {
+    const unsigned chosen = row.flags[k] & Candidates::kChosen;
+    found.worst_chosen = std::min(found.worst_chosen, std::max(value(row, prices, k), kBar[chosen]));
+    found.best_other = std::max(found.best_other, std::min(value(row, prices, k), kBar[chosen]));
+    found.chosen += chosen;
+  }
+  return found;
+}
+
+/// Turns the first pair that has this value and is chosen or not as given.
+int turn_first(const Row& row, const double* prices, double target, unsigned chosen) {
+  for (std::size_t k = 0; k < row.flags.size(); ++k) {
+    if (value(row, prices, k) != target || (row.flags[k] & Candidates::kChosen) != chosen) continue;
+    row.flags[k] ^= kTurn;
+    return 1;
+  }
+  return 0;
+}
+
+/// Chooses the `width` best, with a `favour` for those already chosen. Returns how many turned.
+int choose_by_rank(const Row& row, const double* prices, Offset width, double favour) {
+  std::vector<std::tuple<double, bool, Index>> order(row.flags.size());
+  for (Index k = 0; k < std::ssize(order); ++k) {
+    const bool other = (row.flags[k] & Candidates::kChosen) == 0;
+    order[k] = {-value(row, prices, k) - (other ? 0 : favour), other, k};
+  }
+  std::nth_element(order.begin(), order.begin() + width, order.end());
+  int turned = 0;
+  for (Offset rank = 0; rank < std::ssize(order); ++rank) {
+    const auto [cost, other, k] = order[rank];
+    if (other != (rank < width)) continue;
+    row.flags[k] ^= kTurn;
+    ++turned;
+  }
+  return turned;
+}
 
 }  // namespace
 
@@ -35,99 +80,13 @@ struct Candidates::Pricing {
   }
 };
 
-Candidates::Candidates(const Problem& problem, const Estimate& estimate)
-    : problem_(problem),
-      blocks_(linalg::Blocks::split(problem.rows(), problem.source->pairs() + 256 * problem.rows(),
-                                    4 * Offset{problem.keys()})),
-      lists_(blocks_.count),
-      margins_(problem.rows()),
-      ceiling_prices_(estimate.prices),
-      band_(estimate.band),
-      depth_(kListDepth * median(estimate.key_spacing)),
-      tied_(estimate.jitter > 0) {
-  // A key whose scores lie far apart is listed deeper, by a discount on its price.
-  std::vector<float> extra_depth(problem.keys());
-  for (Index j = 0; !tied_ && j < problem.keys(); ++j) {
-    const double extra = std::max(0.0, kListDepth * estimate.key_spacing[j] - depth_);
-    ceiling_prices_[j] -= extra;
-    extra_depth[j] = static_cast<float>(extra / band_);
+std::vector<Index> Candidates::loads() const {
+  std::vector<Index> loads(problem_.keys());
+  for (const Block& list : lists_) {
+    const std::uint8_t* flag = list.flags.data();
+    for (const Index column : list.columns) loads[column] += *flag++ & kChosen;
   }
-  const linalg::Prices prices(ceiling_prices_);
-  problem.team.run(blocks_.count, [&](int b) { list_block(b, estimate, prices, extra_depth); });
-}
-
-void Candidates::list_block(int block, const Estimate& estimate, const linalg::Prices& prices,
-                            const std::vector<float>& extra_depth) {
-  const linalg::Source& source = *problem_.source;
-  const bool precise = estimate.needs_float64();
-  Block list;
-  linalg::Hits hits(source.longest_row());
-  source.visit_range(
-      blocks_.begin(block), blocks_.end(block), [&](Index i, const linalg::Row& row) {
-        const Offset width = problem_.degrees.width[i];
-        const float cutoff = scan_until(row, prices, estimate.reduction(i, precise),
-                                        static_cast<float>(-depth_ / band_), hits,
-                                        [&](float /*cutoff*/) { return hits.count >= width; });
-        // The scan's own rounding is far below a hundredth of the band.
-        margins_[i].ceiling = estimate.thresholds[i] + (cutoff + 0.01 * (1 - cutoff)) * band_ +
-                              row.error + kRounding * std::abs(estimate.thresholds[i]);
-        if (hits.count < width) {
-          // The row needs scores so low that their reduced scores overflow.
-          linalg::scan(row, prices, linalg::kAllAllowed, kKeepAll, hits);
-        }
-        if (hits.count > 4 * width + 4 * kMostAdded) {
-          std::vector<float> values(hits.values.begin(), hits.values.begin() + hits.count);
-          const auto last = values.begin() + width + kMostAdded;
-          std::nth_element(values.begin(), last, values.end(), std::greater<>());
-          if (*last > kKeepAll) {
-            Offset equals = std::count(values.begin(), last + 1, *last);
-            Index kept = 0;
-            for (Index k = 0; k < hits.count; ++k) {
-              if (hits.values[k] < *last || (hits.values[k] == *last && equals-- <= 0)) continue;
-              hits.values[kept] = hits.values[k];
-              hits.positions[kept++] = hits.positions[k];
-            }
-            hits.count = kept;
-            margins_[i].ceiling = kInfinity;
-          }
-        }
-        if (hits.count == problem_.allowed[i]) margins_[i].ceiling = -kInfinity;
-
-        const Offset first = list.start.back();
-        const Offset end = first + hits.count;
-        if (i == blocks_.begin(block)) {
-          const Offset expected = (end + 8) * (blocks_.end(block) - i);
-          list.columns.reserve(expected);
-          list.scores.reserve(expected);
-          list.flags.reserve(expected);
-        }
-        list.start.push_back(end);
-        list.columns.resize(end);
-        list.scores.resize(end);
-        list.flags.resize(end);
-        const std::span positions(hits.positions.data(), hits.count);
-        source.exact(i, row, positions, list.scores.data() + first);
-        const float core = tied_ ? static_cast<float>(kTiedCore / kListDepth * depth_ / band_) : -1;
-        Index* columns = list.columns.data() + first;
-        std::uint8_t* flags = list.flags.data() + first;
-        const float* values = hits.values.data();
-        const float* extra = extra_depth.data();
-        std::ranges::transform(positions, columns, [row](Index at) { return row.column(at); });
-        for (std::size_t k = 0; k < positions.size(); ++k) {
-          flags[k] = static_cast<int>(values[k] > extra[columns[k]]) * kChosen +
-                     static_cast<int>(std::abs(values[k]) < core) * kInCore;
-        }
-      });
-  lists_[block] = std::move(list);
-}
-
-Candidates::Row Candidates::row(int block, Index i) {
-  Block& list = lists_[block];
-  const Offset first = list.start[i - blocks_.begin(block)];
-  const auto count = static_cast<std::size_t>(list.start[i - blocks_.begin(block) + 1] - first);
-  return {{list.columns.data() + first, count},
-          {list.scores.data() + first, count},
-          {list.flags.data() + first, count}};
+  return loads;
 }
 
 std::int64_t Candidates::choose_best(const std::vector<double>& prices, double slack) {
@@ -173,54 +132,23 @@ std::int64_t Candidates::choose_best(const std::vector<double>& prices, double s
 }
 
 std::int64_t Candidates::choose_in_row(int block, Index i, const Pricing& pricing) {
-  const auto [columns, scores, flags] = row(block, i);
+  const Row listed = row(block, i);
   const double* prices = pricing.prices.wide.data();
-  const auto value = [&, columns = columns, scores = scores](std::size_t k) {
-    return scores[k] - prices[columns[k]];
-  };
   const Offset width = problem_.degrees.width[i];
-  Margin& margin = margins_[i];
-  std::int64_t changed = 0;
+  std::int64_t turned = 0;
   for (int swaps = 0;; ++swaps) {
-    static constexpr std::array<double, 3> kHide{kInfinity, 0, kInfinity};
-    double worst = kInfinity;
-    double best = -kInfinity;
-    Offset count = 0;
-    for (std::size_t k = 0; k < flags.size(); ++k) {
-      const unsigned chosen = flags[k] & kChosen;
-      worst = std::min(worst, value(k) + kHide[chosen]);
-      best = std::max(best, value(k) - kHide[chosen + 1]);
-      count += chosen;
-    }
-    margin.worst_chosen = worst;
-    margin.best_other = best;
-    if (count == width && best <= worst + pricing.tolerance(worst)) return changed;
-
-    const auto flip = [&, flags = flags](std::size_t k) {
-      flags[k] ^= kChosen | kTurned;
-      ++changed;
-    };
-    if (swaps == kMostSwaps || std::abs(count - width) > kMostSwaps) {
-      std::vector<std::pair<double, Index>> order;
-      for (Index k = 0; k < std::ssize(flags); ++k) {
-        const double favour = (flags[k] & kChosen) != 0 ? pricing.tolerance(value(k)) / 2 : 0;
-        order.emplace_back(-value(k) - favour,
-                           2 * k + ((flags[k] & kChosen) != 0 ? -2 * std::ssize(flags) : 0));
-      }
-      std::nth_element(order.begin(), order.begin() + width, order.end());
-      for (Offset rank = 0; rank < std::ssize(order); ++rank) {
-        const Index code = order[rank].second;
-        if ((code < 0) != (rank < width)) flip(code / 2 + (code < 0 ? std::ssize(flags) : 0));
-      }
+    const auto [worst, best, count] = survey(listed, prices);
+    margins_[i].worst_chosen = worst;
+    margins_[i].best_other = best;
+    const double tolerance = pricing.tolerance(worst);
+    if (count == width && best <= worst + tolerance) return turned;
+    if (count == width && worst == -kInfinity) throw_overflow();
+    if (swaps >= kMostSwaps || std::abs(count - width) > kMostSwaps) {
+      turned += choose_by_rank(listed, prices, width, swaps > kMostSwaps || !std::isfinite(tolerance) ? 0 : tolerance / 2);
       continue;
     }
-    const auto find = [&, flags = flags](double target, unsigned chosen) {
-      std::size_t k = 0;
-      while (value(k) != target || (flags[k] & kChosen) != chosen) ++k;
-      return k;
-    };
-    if (count >= width) flip(find(worst, kChosen));
-    if (count <= width) flip(find(best, 0));
+    if (count >= width) turned += turn_first(listed, prices, worst, kChosen);
+    if (count <= width) turned += turn_first(listed, prices, best, 0);
   }
 }
 
@@ -293,10 +221,8 @@ void Candidates::add(int block, const std::vector<Addition>& additions) {
   if (additions.empty()) return;
   Block& old = lists_[block];
   Block merged;
-  const std::size_t most = old.columns.size() + additions.size();
-  merged.columns.resize(most);
-  merged.scores.resize(most);
-  merged.flags.resize(most);
+  merged.first_row = old.first_row;
+  merged.resize(std::ssize(old.columns) + std::ssize(additions));
   Offset from = 0;
   Offset to = 0;
   const auto copy_until = [&](Offset end) {
@@ -323,9 +249,7 @@ void Candidates::add(int block, const std::vector<Addition>& additions) {
     copy_until(end);
     merged.start.push_back(to);
   }
-  merged.columns.resize(to);
-  merged.scores.resize(to);
-  merged.flags.resize(to);
+  merged.resize(to);
   old = std::move(merged);
 }
 

@@ -51,21 +51,45 @@ class Candidates {
   /// Lists pairs of one block, in order of row and column. A listed pair gains the flags.
   void add(int block, const std::vector<Addition>& additions);
 
+  /// How many rows have chosen each key.
+  [[nodiscard]] std::vector<Index> loads() const;
   [[nodiscard]] const linalg::Blocks& blocks() const { return blocks_; }
-  [[nodiscard]] Row row(int block, Index i);
+  [[nodiscard]] Row row(int block, Index i) {
+    Block& list = lists_[block];
+    const Offset first = list.start[i - list.first_row];
+    const auto count = static_cast<std::size_t>(list.start[i - list.first_row + 1] - first);
+    return {{list.columns.data() + first, count},
+            {list.scores.data() + first, count},
+            {list.flags.data() + first, count}};
+  }
   [[nodiscard]] const Margin& margin(Index i) const { return margins_[i]; }
 
  private:
+  /// Values within this share of the numbers that they were computed from count as equal.
+  static constexpr double kRounding = 0x1p-49;
+  /// A scan adds at most the row's width and this many pairs, so that memory follows the mask.
+  static constexpr Offset kMostAdded = 64;
+
   struct Block {
+    void resize(Offset size) {
+      columns.resize(size);
+      scores.resize(size);
+      flags.resize(size);
+    }
+
+    Index first_row = 0;
     std::vector<Offset> start{0};
     linalg::Buffer<Index> columns;
     linalg::Buffer<double> scores;
     linalg::Buffer<std::uint8_t> flags;
   };
+  struct Listing;
   struct Pricing;
 
-  void list_block(int block, const Estimate& estimate, const linalg::Prices& prices,
-                  const std::vector<float>& extra_depth);
+  /// Finds the pairs to list first, and returns the row's ceiling.
+  double select(Index i, const linalg::Row& row, const Listing& listing, linalg::Hits& hits) const;
+  void append(Index i, const linalg::Row& row, const Listing& listing, const linalg::Hits& hits,
+              Block& list) const;
   std::int64_t choose_in_row(int block, Index i, const Pricing& pricing);
   void scan_row(int block, Index i, const linalg::Row& scores, const Pricing& pricing,
                 linalg::Hits& hits, std::vector<Addition>& additions);

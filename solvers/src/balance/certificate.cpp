@@ -1,11 +1,9 @@
 #include "balance/certificate.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
-
-#include "balance/blocked.hpp"
+#include <stdexcept>
 
 namespace maskopt::balancing {
 namespace {
@@ -20,98 +18,107 @@ struct Totals {
   double gap = 0;
   double lowest = kInfinity;
   double highest = -kInfinity;
-  bool widths_hold = true;
+
+  void add(const Totals& other) {
+    objective += other.objective;
+    gap += other.gap;
+    lowest = std::min(lowest, other.lowest);
+    highest = std::max(highest, other.highest);
+  }
 };
 
-/// The dual bound exceeds the row's own score by at most what its other pairs could gain.
-void certify_row(const Candidates::Row& listed, double ceiling, const double* prices,
-                 std::span<Index> keys, std::vector<Index>& chosen, Totals& totals) {
-  if (chosen.size() <= listed.flags.size()) chosen.resize(2 * listed.flags.size() + 1);
+/// Writes the row's chosen keys. Its part of the gap is at most what each of them would gain by
+/// giving way to the best of the others.
+Totals certify_row(const Candidates::Row& listed, const Candidates::Margin& margin,
+                   const double* prices, std::span<Index> keys, linalg::Buffer<Index>& chosen) {
+  chosen.resize(listed.flags.size() + 1);
   std::size_t count = 0;
-  double best_other = ceiling;
   for (Index k = 0; k < std::ssize(listed.flags); ++k) {
-    const unsigned in = listed.flags[k] & Candidates::kChosen;
-    static constexpr std::array<double, 2> kHide{0, kInfinity};
-    best_other = std::max(best_other, listed.scores[k] - prices[listed.columns[k]] - kHide[in]);
     chosen[count] = k;
-    count += in;
+    count += listed.flags[k] & Candidates::kChosen;
   }
-  if (count != keys.size()) {
-    totals.widths_hold = false;
-    return;
-  }
+  if (count != keys.size()) throw std::logic_error("a row of the mask has the wrong width");
+  const double best_other = std::max({margin.best_other, margin.ceiling, std::numeric_limits<double>::lowest()});
   double sum = 0;
-  double gap = 0;
-  double lowest = totals.lowest;
-  double highest = totals.highest;
+  Totals totals;
   for (std::size_t at = 0; at < count; ++at) {
     const double score = listed.scores[chosen[at]];
     keys[at] = listed.columns[chosen[at]];
     sum += score;
-    gap += std::max(0.0, best_other - (score - prices[keys[at]]));
-    lowest = std::min(lowest, score);
-    highest = std::max(highest, score);
+    totals.gap += best_other - std::min(best_other, score - prices[keys[at]]);
+    totals.lowest = std::min(totals.lowest, score);
+    totals.highest = std::max(totals.highest, score);
   }
-  totals = {totals.objective + sum, totals.gap + gap, lowest, highest, totals.widths_hold};
+  totals.objective = sum;
+  return totals;
+}
+
+/// A mask that holds nothing but the largest score there is needs no prices for its proof.
+bool all_largest(const Problem& problem, const Totals& totals) {
+  const bool stored = !std::holds_alternative<Scores::Factors>(problem.scores.storage());
+  return stored && std::ranges::all_of(problem.largest, [&](double score) { return score <= totals.lowest; });
 }
 
 }  // namespace
 
-std::optional<BalanceResult> certify(const Problem& problem, Candidates& candidates,
-                                     const std::vector<double>& prices) {
-  const auto& [width, min_load, max_load] = problem.degrees;
-  BalanceResult result;
-  result.key_prices = prices;
+Certified certify(const Problem& problem, Candidates& candidates, const std::vector<double>& prices) {
+  const Degrees<std::int64_t>& degrees = problem.degrees;
+  Certified answer;
+  BalanceResult& result = answer.result;
   Pattern& mask = result.mask;
   mask.rows = problem.rows();
   mask.cols = problem.keys();
-  std::partial_sum(width.begin(), width.end(), std::back_inserter(mask.row_start));
+  mask.row_start.resize(problem.rows() + 1);
+  std::partial_sum(degrees.width.begin(), degrees.width.end(), mask.row_start.begin() + 1);
   mask.columns.resize(problem.total_width);
 
   const linalg::Blocks& blocks = candidates.blocks();
   std::vector<Totals> parts(blocks.count);
   problem.team.run(blocks.count, [&](int b) {
     Totals totals;
-    std::vector<Index> chosen;
+    linalg::Buffer<Index> chosen;
     for (Index i = blocks.begin(b); i < blocks.end(b); ++i) {
-      certify_row(candidates.row(b, i), candidates.margin(i).ceiling, prices.data(),
-                  std::span(mask.columns).subspan(mask.row_start[i], problem.degrees.width[i]),
-                  chosen, totals);
+      const auto keys = std::span(mask.columns).subspan(mask.row_start[i], degrees.width[i]);
+      totals.add(certify_row(candidates.row(b, i), candidates.margin(i), prices.data(), keys, chosen));
     }
     parts[b] = totals;
   });
   Totals all;
-  for (const Totals& part : parts) {
-    all = {all.objective + part.objective, all.gap + part.gap, std::min(all.lowest, part.lowest),
-           std::max(all.highest, part.highest), all.widths_hold && part.widths_hold};
+  for (const Totals& part : parts) all.add(part);
+  result.objective = static_cast<double>(all.objective);
+  if (!std::isfinite(result.objective)) throw_overflow();
+  result.key_prices = prices;
+  if (problem.total_width == 0 || all_largest(problem, all)) {
+    std::ranges::fill(result.key_prices, 0);
+    all.gap = 0;
   }
-  if (!all.widths_hold) return std::nullopt;
 
   const std::vector<Index> loads = column_counts(mask.view());
   double priced = 0;
   for (Index j = 0; j < problem.keys(); ++j) {
-    if (loads[j] < min_load[j] || loads[j] > max_load[j]) return std::nullopt;
-    all.gap +=
-        prices[j] * static_cast<double>((prices[j] > 0 ? max_load[j] : min_load[j]) - loads[j]);
-    priced += std::abs(prices[j]) * loads[j];
+    if (loads[j] < degrees.min_load[j] || loads[j] > degrees.max_load[j]) {
+      throw std::logic_error("a key of the mask has the wrong load");
+    }
+    const double price = result.key_prices[j];
+    all.gap += price * static_cast<double>((price > 0 ? degrees.max_load : degrees.min_load)[j] - loads[j]);
+    priced += std::abs(price) * loads[j];
+    result.min_load = j == 0 ? loads[j] : std::min(result.min_load, loads[j]);
+    result.max_load = std::max(result.max_load, loads[j]);
   }
-  result.objective = static_cast<double>(all.objective);
   result.bound = static_cast<double>(all.objective + all.gap);
-  if (!std::isfinite(result.objective)) throw_overflow();
-  if (!loads.empty()) {
-    result.min_load = std::ranges::min(loads);
-    result.max_load = std::ranges::max(loads);
-  }
-  if (problem.total_width > 0) {
-    // Rounding is that of the chosen scores, so prices far beyond them count against the proof.
-    const auto edges = static_cast<double>(problem.total_width);
-    const double size = std::max(std::abs(all.lowest), std::abs(all.highest));
-    const double allowed = edges * (kRelativeGap * (all.highest - all.lowest) + kRounding * size);
-    const double doubt = problem.warm_start.empty() ? -kRounding * priced : 0x1p-52 * priced;
-    if (!(all.gap + doubt <= allowed)) return std::nullopt;
-  }
   Iteration{.imbalance = 0, .gap = all.gap}.write(problem.log, "certificate", 1);
-  return result;
+
+  if (problem.total_width == 0) all.lowest = all.highest = 0;
+  const double spread = all.highest - all.lowest;
+  const double size = std::max(std::abs(all.lowest), std::abs(all.highest));
+  const double allowed = static_cast<double>(problem.total_width) * (kRelativeGap * spread + kRounding * size);
+  answer.scale = spread > 0 ? spread : size;
+  if (all.gap + 0x1p-52 * priced <= allowed) {
+    answer.proof = Proof::holds;
+  } else if (all.gap <= allowed + kRounding * priced) {
+    answer.proof = Proof::coarse;
+  }
+  return answer;
 }
 
 }  // namespace maskopt::balancing

@@ -3,8 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "balance/candidates.hpp"
-#include "maskopt/graph/flow.hpp"
+#include "balance/core_network.hpp"
 
 namespace maskopt::balancing {
 
@@ -21,38 +20,32 @@ class Core {
   /// proof if the problem turns out to be infeasible.
   std::optional<Infeasibility> rebalance();
 
-  [[nodiscard]] bool misled() const;
-  [[nodiscard]] Estimate estimate() const;
-  [[nodiscard]] const std::vector<double>& prices() const { return prices_; }
+  /// If the jitter seems to have hidden real differences, a start for a closer estimate.
+  [[nodiscard]] std::optional<Estimate> misled() const;
+
+  [[nodiscard]] const std::vector<double>& prices() const { return estimate_.prices; }
   [[nodiscard]] Candidates& candidates() { return candidates_; }
 
  private:
-  /// The residual network of the core: keys are its first nodes, then come the rows that matter.
-  void build_network();
-  void centre_prices();
-  void apply(const graph::Flow& flow, const char* stage);
+  /// What the last flow left.
+  enum class State { fresh, balanced, blocked, exhausted, stampeded };
+
+  void run_simplex(const CoreNetwork& core, double limit);
+  void apply(const CoreNetwork& core, const graph::Flow& flow, const char* stage);
 
   const Problem& problem_;
   Estimate estimate_;
-  double band_;
-  std::vector<double> prices_;
-  std::vector<double> thresholds_;  ///< The estimate's, until the rows have first chosen.
   Candidates candidates_;
   /// A key's pairs enter the core when they lie this near a threshold.
   std::vector<double> reach_;
-  graph::Network network_;
-  std::vector<std::uint8_t*> arc_flags_;
-  std::int64_t imbalance_ = 0;
+  State state_ = State::fresh;
+  std::size_t arcs_ = 0;
+  /// Values this close count as equal. It is 0 unless rounding has kept a round from progress.
   double slack_ = 0;
-  double patience_ = 2;
-  bool simplex_next_ = false;
-  bool overdue_ = false;
-  bool moved_ = false;
-  bool balanced_ = false;
-  int take_backs_ = 0;
-  int rounds_ = 0;
   int idle_rounds_ = 0;
   int blocked_rounds_ = 0;
+  int exhausted_rounds_ = 0;
+  int stampedes_ = 0;
 };
 
 }  // namespace maskopt::balancing

@@ -24,6 +24,7 @@ struct Estimate {
   double jitter = 0;
   /// Uniform in [0, 1). Each row reads its own stretch of it, by column.
   std::vector<float> noise;
+  std::size_t noise_stretches = 1;  ///< A power of two.
   /// The usual distance between a key's reduced scores near zero, or 0 before any evaluation.
   std::vector<double> key_spacing;
 
@@ -36,6 +37,9 @@ struct Estimate {
 
 /// The warm start or zero prices, with a band that suits the scale of the scores.
 Estimate starting_point(const Problem& problem);
+
+/// Zero prices, for the core to start from without an estimate. `scale` is that of the scores.
+Estimate zero_prices(const Problem& problem, double scale);
 
 /// Sets the band and guesses the thresholds from a few rows, under the present prices.
 void measure_scale(const Problem& problem, Estimate& estimate);

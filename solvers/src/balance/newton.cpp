@@ -13,7 +13,7 @@ namespace {
 using Eigen::ArrayXd;
 
 // No price moves further than a radius, which starts here and follows how well steps turn out.
-TUNE(kFirstRadius, 1);
+TUNE(kFirstRadius, 1.6);
 constexpr double kLeastRadius = 0.25;
 constexpr double kLargestRadius = 1000;
 // The radius grows by this much after a step that left kUndershoot of its slope.

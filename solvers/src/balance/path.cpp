@@ -10,11 +10,11 @@ namespace maskopt::balancing {
 namespace {
 
 // After a step this short, in bands, Newton's method converges on a narrower band too.
-TUNE(kShortStep, 0.2);
+TUNE(kShortStep, 0.15);
 // Edges left misplaced at far keys are dear to the exact core. This many are allowed for each free
 // edge when the band narrows, and for each node at the end.
 TUNE(kLeftoverToNarrow, 0.05);
-TUNE(kLeftoverToEnd, 0.005);
+TUNE(kLeftoverToEnd, 0.015);
 // Among ties a whole cluster must be right to a few edges, so the same allowance is this much less.
 TUNE(kTiedLeftover, 0.02);
 // The band narrows by this factor for each band of the last step's length, within these limits.

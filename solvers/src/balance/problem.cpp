@@ -142,6 +142,12 @@ std::optional<Infeasibility> count_against_degrees(const Problem& problem) {
   return std::nullopt;
 }
 
+void throw_overflow() {
+  throw std::invalid_argument(
+      "the degrees call for scores so large that their sums overflow float64; scale them down, or "
+      "forbid the pairs with -inf");
+}
+
 std::vector<std::string> Iteration::columns() {
   return {"band_width", "edges", "imbalance", "cg_steps", "price_change", "gap"};
 }

@@ -46,6 +46,9 @@ struct Problem {
 /// A proof of infeasibility that counting alone finds: one row, or the totals.
 std::optional<Infeasibility> count_against_degrees(const Problem& problem);
 
+/// For scores whose sums float64 cannot hold.
+[[noreturn]] void throw_overflow();
+
 /// One row of the trace. What is not given stays empty.
 struct Iteration {
   static constexpr double kEmpty = std::numeric_limits<double>::quiet_NaN();

@@ -8,6 +8,8 @@
 namespace maskopt::balancing {
 namespace {
 
+constexpr int kMostRefinements = 3;
+
 BalanceResult infeasible(Infeasibility proof) {
   BalanceResult result;
   result.status = Status::infeasible;
@@ -15,25 +17,35 @@ BalanceResult infeasible(Infeasibility proof) {
   return result;
 }
 
+Certified solve_from(const Problem& problem, Estimate estimate, int refinements = 0) {
+  Core core(problem, std::move(estimate));
+  while (!core.settled()) {
+    if (auto start = core.misled(); start && refinements < kMostRefinements) {
+      return solve_from(problem, refine_prices(problem, std::move(*start)), refinements + 1);
+    }
+    if (auto proof = core.rebalance()) return {infeasible(std::move(*proof)), Proof::holds};
+  }
+  return certify(problem, core.candidates(), core.prices());
+}
+
 }  // namespace
 
 BalanceResult solve(Problem& problem) {
-  if (auto proof = count_against_degrees(problem)) return infeasible(*proof);
+  if (auto proof = count_against_degrees(problem)) return infeasible(std::move(*proof));
 
-  std::optional<Core> core(std::in_place, problem, estimate_prices(problem));
-  for (int restarts = 0; !core->settled();) {
-    if (core->misled() && restarts++ < 3) {
-      core.emplace(problem, refine_prices(problem, core->estimate()));
-    } else if (auto proof = core->rebalance()) {
-      return infeasible(*proof);
-    }
+  Certified answer = solve_from(problem, estimate_prices(problem));
+  if (answer.proof == Proof::holds) return std::move(answer.result);
+
+  // Prices far larger than the chosen scores are too coarse to prove anything. They come from a
+  // warm start on another scale, or from outliers that the estimate took for the scale.
+  if (!problem.warm_start.empty()) {
+    problem.warm_start = {};
+    return solve(problem);
   }
-  if (auto result = certify(problem, core->candidates(), core->prices())) return std::move(*result);
-
-  // Prices from scores of another scale can be too coarse to prove anything here.
-  if (problem.warm_start.empty()) throw std::logic_error("the mask failed its own certificate");
-  problem.warm_start = {};
-  return solve(problem);
+  // From zero, the core raises prices no further than the scores demand.
+  answer = solve_from(problem, zero_prices(problem, answer.scale));
+  if (answer.proof == Proof::fails) throw std::logic_error("the mask failed its own certificate");
+  return std::move(answer.result);
 }
 
 }  // namespace maskopt::balancing

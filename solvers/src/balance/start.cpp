@@ -17,7 +17,7 @@ constexpr std::size_t kSampleValues = 64;
 // Scores this many binades further from the row's best than all nearer ones stand for "forbidden".
 constexpr int kOutlierBinades = 10;
 // The first band, in standard deviations of a row.
-TUNE(kColdBand, 1);
+TUNE(kColdBand, 0.8);
 // float32 resolves a band that is at least this share of the prices.
 constexpr double kNarrowestFloatBand = 0x1p-14;
 constexpr std::size_t kNoiseStretches = 4096;
@@ -89,7 +89,7 @@ bool Estimate::needs_float64() const {
 }
 
 const float* Estimate::noise_of(Index i) const {
-  return noise.data() + linalg::scramble(i) % kNoiseStretches;
+  return noise.data() + (linalg::scramble(i) & (noise_stretches - 1));
 }
 
 linalg::Reduction Estimate::reduction(Index i, bool precise) const {
@@ -100,7 +100,8 @@ Estimate starting_point(const Problem& problem) {
   Estimate start;
   start.prices.assign(problem.warm_start.begin(), problem.warm_start.end());
   start.prices.resize(problem.keys());
-  start.noise.resize(problem.keys() + kNoiseStretches + linalg::Hits::kPadding);
+  start.noise_stretches = std::bit_ceil(std::min<std::size_t>(kNoiseStretches, Offset{8} * problem.rows()));
+  start.noise.resize(problem.keys() + start.noise_stretches + linalg::Hits::kPadding);
   for (std::size_t at = 0; at < start.noise.size(); ++at) {
     start.noise[at] = static_cast<float>(static_cast<int>(linalg::scramble(~at) >> 40U)) * 0x1p-24F;
   }
@@ -109,15 +110,26 @@ Estimate starting_point(const Problem& problem) {
   return start;
 }
 
-void measure_scale(const Problem& problem, Estimate& start) {
+Estimate zero_prices(const Problem& problem, double scale) {
+  Estimate estimate = starting_point(problem);
+  estimate.band = std::clamp(scale / 16, 1 / kLargestPrice, kLargestPrice);
+  std::ranges::fill(estimate.key_spacing, estimate.band / 8);
+  for (Index i = 0; i < std::ssize(problem.largest); ++i) {
+    estimate.thresholds[i] = std::isfinite(problem.largest[i]) ? problem.largest[i] : 0;
+  }
+  return estimate;
+}
+
+void measure_scale(const Problem& problem, Estimate& estimate) {
   std::vector<Index> rows;
   const Index count = std::min(kSampleRows, problem.rows());
+  rows.reserve(count);
   for (Offset k = 0; k < count; ++k) rows.push_back((2 * k + 1) * problem.rows() / (2 * count));
   std::vector<double> deviations;
   std::vector<double> depths;
   const auto top = [&](Index i) { return problem.largest.empty() ? 0 : problem.largest[i]; };
   problem.source->visit(rows, [&](Index i, const linalg::Row& row) {
-    const auto scale = measure(row, start.prices, problem.degrees.width[i]);
+    const auto scale = measure(row, estimate.prices, problem.degrees.width[i]);
     if (!scale) return;
     if (std::isnormal(scale->deviation)) deviations.push_back(scale->deviation);
     depths.push_back(top(i) - scale->threshold);
@@ -129,11 +141,11 @@ void measure_scale(const Problem& problem, Estimate& start) {
       if (std::isnormal(top(i))) deviations.push_back(std::abs(top(i)));
     }
   }
-  start.band = deviations.empty() ? 1 : std::clamp(kColdBand * median(deviations), 1e-290, 1e290);
+  estimate.band = deviations.empty() ? 1 : std::clamp(kColdBand * median(deviations), 1 / kLargestPrice, kLargestPrice);
   const double depth = median(depths);
-  start.thresholds.clear();
+  estimate.thresholds.clear();
   for (Index i = 0; i < problem.rows(); ++i) {
-    start.thresholds.push_back(std::isfinite(top(i) - depth) ? top(i) - depth : 0);
+    estimate.thresholds.push_back(std::isfinite(top(i) - depth) ? top(i) - depth : 0);
   }
 }
 

@@ -1,0 +1,117 @@
+// The candidates that an estimate suggests, from one pass over the scores.
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "balance/candidates.hpp"
+#include "balance/smoothed_dual.hpp"
+#include "tune.hpp"
+
+namespace maskopt::balancing {
+namespace {
+
+// A key's pairs are listed to this many of its spacings below the thresholds.
+TUNE(kListDepth, 14);
+// Among ties, pairs within this share of that depth of a threshold form the first core.
+TUNE(kTiedCore, 0.4);
+// Finding a row's choice costs about as much as reading this many scores.
+constexpr Offset kWorkPerRow = 256;
+
+/// Keeps the `count` best hits, the first among equals.
+void keep_best(linalg::Hits& hits, Offset count) {
+  std::vector<float> values(hits.values.begin(), hits.values.begin() + hits.count);
+  const auto last = values.begin() + count - 1;
+  std::nth_element(values.begin(), last, values.end(), std::greater<>());
+  Offset equals = std::count(values.begin(), last + 1, *last);
+  Index kept = 0;
+  for (Index k = 0; k < hits.count; ++k) {
+    if (hits.values[k] < *last || (hits.values[k] == *last && equals-- <= 0)) continue;
+    hits.values[kept] = hits.values[k];
+    hits.positions[kept++] = hits.positions[k];
+  }
+  hits.count = kept;
+}
+
+}  // namespace
+
+struct Candidates::Listing {
+  const Estimate& estimate;
+  linalg::Prices discounted;
+  std::vector<float> discounts;  ///< In bands.
+  bool precise;
+};
+
+Candidates::Candidates(const Problem& problem, const Estimate& estimate)
+    : problem_(problem),
+      blocks_(linalg::Blocks::split(problem.rows(), problem.source->pairs() + kWorkPerRow * problem.rows(),
+                                    4 * Offset{problem.keys()})),
+      lists_(blocks_.count),
+      margins_(problem.rows()),
+      ceiling_prices_(estimate.prices),
+      band_(estimate.band),
+      depth_(kListDepth * median(estimate.key_spacing)),
+      tied_(estimate.jitter > 0) {
+  // A key whose scores lie far apart is listed deeper, by a discount on its price.
+  std::vector<float> discounts(problem.keys());
+  for (Index j = 0; !tied_ && j < problem.keys(); ++j) {
+    const double discount = std::max(0.0, kListDepth * estimate.key_spacing[j] - depth_);
+    ceiling_prices_[j] -= discount;
+    discounts[j] = static_cast<float>(discount / band_);
+  }
+  const Listing listing{estimate, linalg::Prices(ceiling_prices_), std::move(discounts), estimate.needs_float64()};
+  problem.team.run(blocks_.count, [&](int b) {
+    Block list;
+    list.first_row = blocks_.begin(b);
+    const Index rows = blocks_.end(b) - blocks_.begin(b);
+    list.start.reserve(rows + 1);
+    linalg::Hits hits(problem.source->longest_row());
+    problem.source->visit_range(blocks_.begin(b), blocks_.end(b), [&](Index i, const linalg::Row& row) {
+      margins_[i].ceiling = select(i, row, listing, hits);
+      const Offset end = list.start.back() + hits.count;
+      if (end > std::ssize(list.columns)) {
+        // Room for the rest of the block at the rate so far, with a little to spare.
+        const Offset done = std::ssize(list.start);
+        list.resize(std::min(8 * end + 4096, end * rows / done) + end / 4);
+      }
+      append(i, row, listing, hits, list);
+    });
+    list.resize(list.start.back());
+    lists_[b] = std::move(list);
+  });
+}
+
+double Candidates::select(Index i, const linalg::Row& row, const Listing& listing, linalg::Hits& hits) const {
+  const Offset width = problem_.degrees.width[i];
+  const linalg::Reduction reduction = listing.estimate.reduction(i, listing.precise);
+  const float cutoff = scan_until(row, listing.discounted, reduction, static_cast<float>(-depth_ / band_), hits,
+                                  [&](float /*cutoff*/) { return hits.count >= width; });
+  // The row may need scores so low that their reduced scores overflow.
+  if (hits.count < width) linalg::scan(row, listing.discounted, linalg::kAllAllowed, kKeepAll, hits);
+  if (hits.count > 4 * (width + kMostAdded)) {
+    keep_best(hits, width + kMostAdded);
+    return kInfinity;
+  }
+  if (hits.count == problem_.allowed[i]) return -kInfinity;
+  // The scan's own rounding is far below a hundredth of the band, or of the cutoff.
+  return reduction.threshold + (cutoff + 0.01 * (1 - cutoff)) * band_ + row.error +
+         kRounding * std::abs(reduction.threshold);
+}
+
+void Candidates::append(Index i, const linalg::Row& row, const Listing& listing, const linalg::Hits& hits, Block& list) const {
+  const Offset first = list.start.back();
+  list.start.push_back(first + hits.count);
+  const std::span positions(hits.positions.data(), hits.count);
+  problem_.source->exact(i, row, positions, list.scores.data() + first);
+  Index* columns = list.columns.data() + first;
+  std::ranges::transform(positions, columns, [row](Index at) { return row.column(at); });
+  std::uint8_t* flags = list.flags.data() + first;
+  const float* values = hits.values.data();
+  const float* discounts = listing.discounts.data();
+  const float core = tied_ ? static_cast<float>(kTiedCore * depth_ / band_) : 0;
+  for (std::size_t k = 0; k < positions.size(); ++k) {
+    flags[k] = static_cast<int>(values[k] > discounts[columns[k]]) * kChosen +
+               static_cast<int>(std::abs(values[k]) < core) * kInCore;
+  }
+}
+
+}  // namespace maskopt::balancing
