@@ -1,13 +1,15 @@
 find_package(doctest REQUIRED)
+find_package(hwy REQUIRED)
 
 add_library(maskopt_test_main STATIC main.cpp)
 target_link_libraries(maskopt_test_main PUBLIC doctest::doctest)
 
 # One program for each library, from every *_test.cpp in the folder of that name.
-foreach(library IN ITEMS linalg)
+foreach(library IN ITEMS graph linalg solvers)
   file(GLOB sources CONFIGURE_DEPENDS ${library}/*_test.cpp)
   add_executable(${library}_test ${sources})
   target_link_libraries(${library}_test PRIVATE maskopt::${library} maskopt_test_main)
   maskopt_warnings(${library}_test)
   add_test(NAME ${library} COMMAND ${library}_test)
 endforeach()
+target_link_libraries(linalg_test PRIVATE hwy::hwy)

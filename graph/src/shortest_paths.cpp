@@ -9,6 +9,7 @@ namespace maskopt::graph {
 namespace {
 
 constexpr double kFar = std::numeric_limits<double>::infinity();
+// A neighbour with this many times a node's arcs is worth pooling at.
 constexpr int kBusier = 8;
 // About a millisecond of searching between two polls.
 constexpr std::size_t kArcsPerPoll = 1U << 17U;
@@ -44,7 +45,7 @@ class PathFinder {
     }
   }
 
-  /// Clears every excess (forward) or deficit (backward) that has a path.
+  /// Clears each excess (forward) or deficit (backward) down to `spare`, as far as it has paths.
   template <Direction kSign>
   void drain(std::int64_t spare, double effort, const std::function<void()>& poll) {
     std::vector<std::uint8_t> closed;
@@ -260,18 +261,17 @@ class PathFinder {
 
 }  // namespace
 
-Flow shortest_paths(const Network& network, double effort, bool pool,
-                    const std::function<void()>& poll) {
+Flow shortest_paths(const Network& network, const PathOptions& options, const std::function<void()>& poll) {
   PathFinder finder(network);
-  if (pool) {
+  if (options.pool) {
     finder.pool<kForward>();
     finder.pool<kBackward>();
   }
   // A node that is far off finds its many partners close by, while each of them would have to
   // search the whole network for it.
   for (const std::int64_t spare : {2, 0}) {
-    finder.drain<kForward>(spare, effort, poll);
-    finder.drain<kBackward>(spare, effort, poll);
+    finder.drain<kForward>(spare, options.effort, poll);
+    finder.drain<kBackward>(spare, options.effort, poll);
   }
   return finder.finish();
 }

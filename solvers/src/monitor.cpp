@@ -31,6 +31,7 @@ Monitor::Monitor(int threads, double time_limit, std::stop_token stop,
 void Monitor::for_each_item(std::int64_t work,
                             const std::function<void(Index, const linalg::Team&)>& solve) {
   const linalg::Team alone([this] { poll(); });
+  poll();
   const bool shared = items_ > 3 || work >= kLeastSharedWork;
   linalg::Team::assemble(shared ? threads_ : 1, alone.poller(), [&](const linalg::Team& team) {
     // Threads take whole items when that keeps them all busy; otherwise they share each item.

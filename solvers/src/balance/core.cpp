@@ -82,7 +82,7 @@ std::optional<Infeasibility> Core::rebalance() {
   const auto& [nodes, arcs] = core.network;
   if (arcs.size() <= arcs_ && state_ != State::exhausted) {
     if (++idle_rounds_ > kMostIdleRounds) throw std::logic_error("the exact core makes no progress");
-    slack_ = std::ldexp(estimate_.band, 2 * idle_rounds_ - 54);
+    slack_ = std::ldexp(std::max(estimate_.band, as_array(prices()).abs().maxCoeff()), idle_rounds_ - 54);
   }
   if (state_ == State::exhausted || state_ == State::stampeded) {
     double limit = std::max(estimate_.band, kJitterLimit * estimate_.jitter);
@@ -95,7 +95,7 @@ std::optional<Infeasibility> Core::rebalance() {
 
   const double effort = std::ldexp(kEffort, exhausted_rounds_) * std::sqrt(2048.0 + static_cast<double>(nodes.size())) * static_cast<double>(arcs.size() + 1000);
   const bool pool = state_ == State::fresh && problem_.keys() > Offset{kWide} * problem_.rows();
-  const graph::Flow flow = graph::shortest_paths(core.network, effort, pool, problem_.team.poller());
+  const graph::Flow flow = graph::shortest_paths(core.network, {effort, pool}, problem_.team.poller());
   apply(core, flow, "paths");
   if (flow.exhausted) {
     state_ = State::exhausted;

@@ -49,6 +49,11 @@ void finish_path(const Problem& problem, Estimate& estimate) {
   } else if (follow_path(problem, source, real_degrees(problem), first, estimate) == Arrival::arrived) {
     on_shortlists(last);
   }
+  // Prices too many bands from the scores overflow float32 along the way.
+  if (!as_array(estimate.prices).allFinite() || !as_array(estimate.thresholds).allFinite() ||
+      !as_array(estimate.key_spacing).allFinite()) {
+    estimate = zero_prices(problem, estimate.band);
+  }
 }
 
 }  // namespace

@@ -51,6 +51,7 @@ class Walk {
   Arrival run() {
     for (; steps_ < kMostSteps && steps_on_band_ < kStepsPerBand; ++steps_) {
       newton_.evaluate();
+      if (!std::isfinite(newton_.imbalance())) break;
       ++steps_on_band_;
       if (!improve()) continue;
       if (strayed()) return Arrival::leashed;

@@ -112,10 +112,12 @@ Estimate starting_point(const Problem& problem) {
 
 Estimate zero_prices(const Problem& problem, double scale) {
   Estimate estimate = starting_point(problem);
+  std::ranges::fill(estimate.prices, 0);
   estimate.band = std::clamp(scale / 16, 1 / kLargestPrice, kLargestPrice);
   std::ranges::fill(estimate.key_spacing, estimate.band / 8);
-  for (Index i = 0; i < std::ssize(problem.largest); ++i) {
-    estimate.thresholds[i] = std::isfinite(problem.largest[i]) ? problem.largest[i] : 0;
+  for (Index i = 0; i < problem.rows(); ++i) {
+    const bool known = !problem.largest.empty() && std::isfinite(problem.largest[i]);
+    estimate.thresholds[i] = known ? problem.largest[i] : 0;
   }
   return estimate;
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <vector>
 
 namespace maskopt::graph {
@@ -43,11 +44,18 @@ struct Flow {
   std::vector<std::uint8_t> closed;
 };
 
+struct PathOptions {
+  /// The search gives up after looking at about this many arcs.
+  double effort = std::numeric_limits<double>::infinity();
+  /// First gathers the excess of small nodes at far busier neighbours, where most of it cancels.
+  /// What is blocked may then be left at nodes that had none.
+  bool pool = false;
+};
+
 /// Successive shortest paths. Usable arcs must cost at least zero, rounding aside. The work follows
 /// the excess and potentials move no further than they must, so this suits nearly finished flows.
-/// It stops after looking at about `effort` arcs. `poll` is called now and then, and may throw.
-Flow shortest_paths(const Network& network, double effort, bool pool,
-                    const std::function<void()>& poll);
+/// `poll` is called now and then, and may throw.
+Flow shortest_paths(const Network& network, const PathOptions& options, const std::function<void()>& poll);
 
 /// LEMON's network simplex. Costs may have any sign, and are rounded to about 2⁻⁶⁰ × nodes of
 /// `limit` or of the largest cost. A unit that would need a potential beyond ±`limit` is left where

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <doctest/doctest.h>
+#include <hwy/targets.h>
+
+namespace maskopt::linalg {
+
+/// Runs `check` once for each instruction set that this processor has.
+template <class Check>
+void on_every_target(Check check) {
+  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
+    INFO("target ", hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    check();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+}  // namespace maskopt::linalg
