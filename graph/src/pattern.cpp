@@ -1,10 +1,17 @@
 #include "maskopt/graph/pattern.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 
 namespace maskopt {
+
+std::vector<Index> indices(Index begin, Index end) {
+  std::vector<Index> all(end - begin);
+  std::iota(all.begin(), all.end(), begin);
+  return all;
+}
 
 std::vector<Index> column_counts(const PatternView& pattern) {
   std::vector<Index> counts(pattern.cols);

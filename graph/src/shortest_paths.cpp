@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <span>
 #include <utility>
 
+#include "frontier.hpp"
 #include "maskopt/graph/flow.hpp"
 
 namespace maskopt::graph {
@@ -33,11 +35,15 @@ class PathFinder {
       ++ranges_[arc.head].end;
     }
     int next = 0;
+    int busiest = 0;
     for (auto& range : ranges_) {
       const Range counts = range;
       range = {next, next, next + counts.split};
       next += counts.split + counts.end;
+      busiest = std::max(busiest, counts.split + counts.end);
     }
+    improved_.resize(busiest + 1);
+    touched_.resize(nodes_.size() + 1);
     int side = 0;
     for (const auto& arc : network.arcs) {
       place(ranges_[arc.tail].split++, {arc.cost, arc.head, side++});
@@ -60,7 +66,8 @@ class PathFinder {
           closed.resize(nodes_.size());
           for (const int node : settled_) closed[node] = 1;
         }
-        for (const int node : touched_) labels_[node].distance = kFar;
+        for (const int node : std::span(touched_).first(touched_count_))
+          labels_[node].distance = kFar;
         if (work_ > next_poll_) {
           next_poll_ = work_ + kArcsPerPoll;
           poll();
@@ -82,7 +89,7 @@ class PathFinder {
       while (kSign * nodes_[node].excess > 0) {
         Target best;
         for (const Link& link : links<kSign>(node)) {
-          const double cost = reduced_cost<kSign>(link, labels_[node].potential);
+          const double cost = reduced_cost(link, labels_[node].potential);
           if (cost < best.distance) {
             best = {link.other, false, cost};
             labels_[link.other].side = link.side;
@@ -130,11 +137,6 @@ class PathFinder {
     bool ground = false;
     double distance = kFar;
   };
-  struct Entry {
-    double distance;
-    int node;
-    bool operator<(const Entry& other) const { return distance > other.distance; }
-  };
 
   void place(int slot, const Link& link) {
     links_[slot] = link;
@@ -169,56 +171,65 @@ class PathFinder {
             links_.data() + (kSign == kForward ? split : end)};
   }
 
-  /// Rounding may leave it just below zero, which counts as zero.
-  template <Direction kSign>
+  /// It has the sign of the direction, but for rounding, which is as harmless in either sign.
   [[nodiscard]] double reduced_cost(const Link& link, double potential) const {
-    return std::max(0.0, kSign * (link.cost - potential + labels_[link.other].potential));
+    return std::abs(link.cost - potential + labels_[link.other].potential);
   }
 
   /// Dijkstra's search for the nearest node that can take the unit.
   template <Direction kSign>
   Target search(int source) {
     Target best;
-    heap_.clear();
+    frontier_.clear();
     settled_.assign(1, source);
-    touched_.assign(1, source);
+    touched_[0] = source;
+    touched_count_ = 1;
     labels_[source].distance = 0;
     for (std::size_t next = 0; next < settled_.size() || settle_nearest(best.distance); ++next) {
       const int node = settled_[next];
       const double distance = labels_[node].distance;
       if (distance >= best.distance) break;
-      const double potential = labels_[node].potential;
       const double out = distance + ground_cost<kSign>(node);
       if (out < best.distance) best = {node, true, out};
-      work_ += links<kSign>(node).size() + 1;
-      for (const Link& link : links<kSign>(node)) {
-        Label& label = labels_[link.other];
-        const double reach = distance + reduced_cost<kSign>(link, potential);
+      for (const auto& [reach, other, side] : improvements<kSign>(node, best.distance)) {
+        Label& label = labels_[other];
         if (reach >= std::min(label.distance, best.distance)) continue;
-        if (label.distance == kFar) touched_.push_back(link.other);
-        label = {label.potential, reach, link.side, node};
-        if (kSign * nodes_[link.other].excess < 0) {
-          best = {link.other, false, reach};
+        touched_[touched_count_] = other;
+        touched_count_ += static_cast<std::size_t>(label.distance == kFar);
+        label = {label.potential, reach, side, node};
+        if (kSign * nodes_[other].excess < 0) {
+          best = {other, false, reach};
         } else if (reach == distance) {
-          settled_.push_back(link.other);
+          settled_.push_back(other);
         } else {
-          heap_.push_back({reach, link.other});
-          std::push_heap(heap_.begin(), heap_.end());
+          frontier_.push({reach, other});
         }
       }
     }
     return best;
   }
 
+  /// The node's links that shorten a way, each with its whole distance as its cost. Sifting them
+  /// without a branch is much quicker than guessing at each.
+  template <Direction kSign>
+  std::span<const Link> improvements(int node, double limit) {
+    const auto [potential, distance, side, parent] = labels_[node];
+    const std::span<const Link> all = links<kSign>(node);
+    work_ += all.size() + 1;
+    Link* next = improved_.data();
+    for (const Link& link : all) {
+      const double reach = distance + reduced_cost(link, potential);
+      *next = {reach, link.other, link.side};
+      next += static_cast<int>(reach < std::min(labels_[link.other].distance, limit));
+    }
+    return {improved_.data(), next};
+  }
+
   bool settle_nearest(double limit) {
-    while (!heap_.empty() && heap_.front().distance < limit) {
-      const Entry entry = heap_.front();
-      std::pop_heap(heap_.begin(), heap_.end());
-      heap_.pop_back();
-      if (entry.distance == labels_[entry.node].distance) {
-        settled_.push_back(entry.node);
-        return true;
-      }
+    while (const auto entry = frontier_.pop_below(limit)) {
+      if (entry->distance != labels_[entry->node].distance) continue;
+      settled_.push_back(entry->node);
+      return true;
     }
     return false;
   }
@@ -251,9 +262,11 @@ class PathFinder {
   std::vector<Range> ranges_;
   std::vector<Link> links_;
   std::vector<int> slots_;  ///< Where each side's link now lies.
-  std::vector<Entry> heap_;
+  Frontier frontier_;
+  std::vector<Link> improved_;
   std::vector<int> settled_;
   std::vector<int> touched_;
+  std::size_t touched_count_ = 0;
   std::size_t work_ = 0;
   std::size_t next_poll_ = kArcsPerPoll;
   Flow flow_;
@@ -261,7 +274,8 @@ class PathFinder {
 
 }  // namespace
 
-Flow shortest_paths(const Network& network, const PathOptions& options, const std::function<void()>& poll) {
+Flow shortest_paths(const Network& network, const PathOptions& options,
+                    const std::function<void()>& poll) {
   PathFinder finder(network);
   if (options.pool) {
     finder.pool<kForward>();

@@ -20,7 +20,7 @@ using Floats = hn::CappedTag<float, Hits::kPadding>;
 using Vector = hn::Vec<Floats>;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // A Newton step this short is taken without another look.
-constexpr float kShortStep = 0.1F;
+constexpr float kShortStep = 0.15F;
 // Beyond this many reaches, a slope says less than the bracket does.
 constexpr float kLongestStep = 3;
 // A level that misses the amount by this little is as good as any.

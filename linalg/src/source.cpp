@@ -1,26 +1,15 @@
 #include "maskopt/linalg/source.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
-#include <numeric>
 #include <stdexcept>
 #include <string>
 
 #include "maskopt/linalg/scan.hpp"
 #include "product.hpp"
+#include "product_source.hpp"
 
 namespace maskopt::linalg {
 namespace {
-
-// A product of Q and K that fits this fixed scratch is computed once instead of once a pass.
-constexpr Offset kTileCacheBytes = Offset{17} << 20;
-
-std::vector<Index> range(Index begin, Index end) {
-  std::vector<Index> all(end - begin);
-  std::iota(all.begin(), all.end(), begin);
-  return all;
-}
 
 Numbers advance(Numbers first, Offset count) {
   return std::visit([&](const auto* data) { return Numbers{data + count}; }, first);
@@ -85,59 +74,6 @@ class BlockSource : public Source {
   std::vector<Row> rows_;
 };
 
-template <class Real>
-class ProductSource : public Source {
- public:
-  /// `reach` bounds the size of each row's scores.
-  ProductSource(const Scores::Factors& factors, std::vector<double> reach, const Team& team)
-      : Source(factors.queries.rows, factors.keys.rows, factors.queries.rows * factors.keys.rows,
-               factors.keys.rows),
-        factors_(factors),
-        keys_(factors.keys, range(0, cols())),
-        error_(std::move(reach)) {
-    // A sum of d products errs by d half-units of its terms' sizes; the exact one errs too.
-    const double unit = (std::numeric_limits<Real>::epsilon() + 0x1p-52) / 2;
-    for (double& error : error_) error *= static_cast<double>(factors.keys.cols + 4) * unit;
-    if (rows() * keys_.stride() * Offset{sizeof(Real)} > kTileCacheBytes) return;
-    cache_.resize(rows() * keys_.stride());
-    team.run((rows() + kTileRows - 1) / kTileRows, [&](int tile) {
-      const Index first = tile * kTileRows;
-      keys_.multiply(factors_.queries, range(first, std::min(rows(), first + kTileRows)),
-                     cache_.data() + first * keys_.stride());
-    });
-  }
-
-  void visit(std::span<const Index> rows, const RowVisitor& visitor) const override {
-    const auto show = [&](Index i, const Real* values) {
-      visitor(i, {values, nullptr, cols(), error_[i]});
-    };
-    if (!computed()) {
-      for (const Index i : rows) show(i, cache_.data() + i * keys_.stride());
-      return;
-    }
-    Buffer<Real> tile(std::min<Offset>(kTileRows, std::ssize(rows)) * keys_.stride());
-    while (!rows.empty()) {
-      const auto some = rows.first(std::min<std::size_t>(kTileRows, rows.size()));
-      keys_.multiply(factors_.queries, some, tile.data());
-      for (Offset k = 0; k < std::ssize(some); ++k) show(some[k], &tile[k * keys_.stride()]);
-      rows = rows.subspan(some.size());
-    }
-  }
-
-  void exact(Index i, const Row& /*row*/, std::span<const Index> positions,
-             double* out) const override {
-    exact_products(factors_, i, positions, out);
-  }
-
-  [[nodiscard]] bool computed() const override { return cache_.empty(); }
-
- private:
-  Scores::Factors factors_;
-  PackedKeys<Real> keys_;
-  std::vector<double> error_;
-  Buffer<Real> cache_;
-};
-
 /// Puts -inf wherever a dense table of bytes forbids a pair.
 class MaskedSource : public Source {
  public:
@@ -159,6 +95,10 @@ class MaskedSource : public Source {
   }
 
   [[nodiscard]] bool computed() const override { return inner_->computed(); }
+
+  [[nodiscard]] std::unique_ptr<Source> narrowed(std::vector<Index> columns) const override {
+    return std::make_unique<MaskedSource>(inner_->narrowed(std::move(columns)), allowed_);
+  }
 
  private:
   std::unique_ptr<Source> inner_;
@@ -209,26 +149,6 @@ std::unique_ptr<Source> sparse_source(const Scores::Sparse& sparse, const Team& 
   });
 }
 
-/// The largest size that each row's products can have.
-std::vector<double> product_reach(const Scores::Factors& factors) {
-  std::vector<double> reach = row_norms(factors.queries, "the queries");
-  const std::vector<double> key_norms = row_norms(factors.keys, "the keys");
-  const double longest_key = key_norms.empty() ? 0 : std::ranges::max(key_norms);
-  for (double& value : reach) value *= longest_key / std::sqrt(factors.keys.cols);
-  return reach;
-}
-
-std::unique_ptr<Source> product_source(const Scores::Factors& factors, const Team& team) {
-  std::vector<double> reach = product_reach(factors);
-  // Outside this range float32 would overflow, or underflow past its rounding bound.
-  const auto fits = [](double value) { return value == 0 || (value > 1e-12 && value < 1e30); };
-  const bool narrow = std::holds_alternative<const float*>(factors.queries.data) &&
-                      std::holds_alternative<const float*>(factors.keys.data) &&
-                      std::ranges::all_of(reach, fits);
-  if (narrow) return std::make_unique<ProductSource<float>>(factors, std::move(reach), team);
-  return std::make_unique<ProductSource<double>>(factors, std::move(reach), team);
-}
-
 /// The scores at the listed pairs alone, so that memory and passes follow the list.
 std::unique_ptr<Source> listed_source(const Scores& scores, const PatternView& list,
                                       const Team& team) {
@@ -260,7 +180,11 @@ std::unique_ptr<Source> listed_source(const Scores& scores, const PatternView& l
 }  // namespace
 
 void Source::visit_range(Index begin, Index end, const RowVisitor& visitor) const {
-  visit(range(begin, end), visitor);
+  visit(indices(begin, end), visitor);
+}
+
+std::unique_ptr<Source> Source::narrowed(std::vector<Index> /*columns*/) const {
+  throw std::logic_error("only a computed source can be narrowed");
 }
 
 void Source::exact(Index /*i*/, const Row& row, std::span<const Index> positions,

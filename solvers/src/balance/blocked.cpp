@@ -31,20 +31,28 @@ void keep_cheapest(std::vector<Offer>& offers, std::size_t count) {
   offers.resize(count);
 }
 
-/// Finds one row's swaps from a key that gives to one that takes. Giving keys have an infinite
-/// price in `taking`.
-void offer_swaps(const Problem& problem, const std::vector<double>& prices,
-                 const linalg::Prices& taking, std::size_t count, Index i,
-                 const linalg::Row& scores, const Candidates::Row& listed, linalg::Hits& hits,
-                 Part& part) {
-  // Until both sides are known, `cost` is the value given up, or minus the value gained.
+/// A row's chosen pairs at keys that give, each costing its value.
+std::vector<Offer> find_drops(Index i, const Candidates::Row& listed,
+                              const std::vector<double>& prices, const linalg::Prices& taking) {
   std::vector<Offer> drops;
-  std::vector<Offer> gains;
+  drops.reserve(listed.columns.size());
   for (std::size_t k = 0; k < listed.columns.size(); ++k) {
     const Index j = listed.columns[k];
     if (taking.wide[j] < kInfinity || (listed.flags[k] & Candidates::kChosen) == 0) continue;
     drops.push_back({{i, j, listed.scores[k], Candidates::kInCore}, listed.scores[k] - prices[j]});
   }
+  return drops;
+}
+
+/// Finds one row's swaps from a key that gives to one that takes. Giving keys have an infinite
+/// price in `taking`.
+void offer_swaps(const linalg::Source& source, const std::vector<double>& prices,
+                 const linalg::Prices& taking, std::size_t count, Index i,
+                 const linalg::Row& scores, const Candidates::Row& listed, linalg::Hits& hits,
+                 Part& part) {
+  // Until both sides are known, `cost` is the value given up, or minus the value gained.
+  std::vector<Offer> drops = find_drops(i, listed, prices, taking);
+  std::vector<Offer> gains;
   linalg::scan(scores, taking, linalg::kAllAllowed, -1, hits);
   std::size_t next = 0;
   double dearest_gain = kInfinity;
@@ -69,7 +77,7 @@ void offer_swaps(const Problem& problem, const std::vector<double>& prices,
   keep_cheapest(gains, count);
   for (auto& [pair, cost] : gains) {
     const Index at = std::exchange(pair.column, scores.column(pair.column));
-    problem.source->exact(i, scores, {&at, 1}, &pair.score);
+    source.exact(i, scores, {&at, 1}, &pair.score);
     cost = prices[pair.column] - pair.score;
   }
   const double least_drop = std::ranges::min(drops, {}, &Offer::cost).cost;
@@ -130,14 +138,28 @@ std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vec
                             << static_cast<unsigned>(std::min(attempt, kMostDoublings));
   const linalg::Blocks& blocks = candidates.blocks();
   std::vector<Part> parts(blocks.count);
-  problem.team.run(blocks.count, [&](int b) {
-    linalg::Hits hits(problem.source->longest_row());
-    problem.source->visit_range(
-        blocks.begin(b), blocks.end(b), [&](Index i, const linalg::Row& row) {
-          offer_swaps(problem, prices, taking, count, i, row, candidates.row(b, i), hits, parts[b]);
-        });
-  });
-  if (std::ranges::none_of(parts, &Part::any_swap)) return prove(problem, flow, parts, candidates);
+  // With few takers only their columns are computed, and with few givers only their rows are read.
+  std::vector<Index> takers = indices(0, problem.keys());
+  std::erase_if(takers, [&](Index j) { return taking_prices[j] == kInfinity; });
+  const bool few_takers = 2 * std::ssize(takers) < problem.keys();
+  const auto narrowed =
+      few_takers && problem.source->computed() ? problem.source->narrowed(takers) : nullptr;
+  const linalg::Source& source = narrowed ? *narrowed : *problem.source;
+  for (const bool every_row : {few_takers, true}) {
+    problem.team.run(blocks.count, [&](int b) {
+      std::vector<Index> rows = indices(blocks.begin(b), blocks.end(b));
+      std::erase_if(rows, [&](Index i) {
+        return !every_row && find_drops(i, candidates.row(b, i), prices, taking).empty();
+      });
+      linalg::Hits hits(source.longest_row());
+      parts[b] = {};
+      source.visit(rows, [&](Index i, const linalg::Row& row) {
+        offer_swaps(source, prices, taking, count, i, row, candidates.row(b, i), hits, parts[b]);
+      });
+    });
+    if (std::ranges::any_of(parts, &Part::any_swap)) break;
+    if (every_row) return prove(problem, flow, parts, candidates);
+  }
 
   const double cheapest = std::ranges::min_element(parts, {}, &Part::cheapest)->cheapest;
   const double dearest = kDearest * std::max(cheapest, band);

@@ -13,6 +13,8 @@ namespace {
 
 // Up to this many wrong choices in a row are mended one at a time; more, by selection.
 constexpr int kMostSwaps = 4;
+// One key in this many may be scanned apart, at that share of the cost of a pass.
+constexpr Offset kKeysPerWatched = 32;
 
 using Row = Candidates::Row;
 constexpr unsigned kTurn = Candidates::kChosen | Candidates::kTurned;
@@ -33,7 +35,8 @@ Survey survey(const Row& row, const double* prices) {
   Survey found;
   for (std::size_t k = 0; k < row.flags.size(); ++k) {
     const unsigned chosen = row.flags[k] & Candidates::kChosen;
-    found.worst_chosen = std::min(found.worst_chosen, std::max(value(row, prices, k), kBar[chosen]));
+    found.worst_chosen =
+        std::min(found.worst_chosen, std::max(value(row, prices, k), kBar[chosen]));
     found.best_other = std::max(found.best_other, std::min(value(row, prices, k), kBar[chosen]));
     found.chosen += chosen;
   }
@@ -74,6 +77,14 @@ struct Candidates::Pricing {
   linalg::Prices prices;
   double typical_price;
   double slack;
+  double band;
+
+  /// Finds the pairs whose value may be above `floor`.
+  void scan(const linalg::Row& scores, double floor, linalg::Hits& hits) const {
+    // The scale only keeps the smallest difference from vanishing in float32.
+    linalg::scan(scores, prices, {floor - scores.error, std::min(1e20 / band, 1e308), true}, 0,
+                 hits);
+  }
 
   [[nodiscard]] double tolerance(double value) const {
     return slack + kRounding * (std::abs(value) + typical_price);
@@ -90,23 +101,15 @@ std::vector<Index> Candidates::loads() const {
 }
 
 std::int64_t Candidates::choose_best(const std::vector<double>& prices, double slack) {
-  double drop = -kInfinity;
   std::vector<double> sizes(prices.size());
-  for (std::size_t j = 0; j < prices.size(); ++j) {
-    drop = std::max(drop, ceiling_prices_[j] - prices[j]);
-    sizes[j] = std::abs(prices[j]);
-  }
-  ceiling_prices_ = prices;
-  const Pricing pricing{linalg::Prices(prices), median(std::move(sizes)), slack};
+  as_array(sizes) = as_array(prices).abs();
+  const Pricing pricing{linalg::Prices(prices), median(std::move(sizes)), slack, band_};
+  raise_ceilings(pricing);
 
   std::vector<std::int64_t> changes(blocks_.count);
   problem_.team.run(blocks_.count, [&](int b) {
     std::int64_t changed = 0;
-    std::vector<Index> doubtful;
-    for (Index i = blocks_.begin(b); i < blocks_.end(b); ++i) {
-      margins_[i].ceiling += drop + kRounding * std::abs(drop);
-      doubtful.push_back(i);
-    }
+    std::vector<Index> doubtful = indices(blocks_.begin(b), blocks_.end(b));
     linalg::Hits hits(problem_.source->longest_row());
     std::vector<Addition> additions;
     while (!doubtful.empty()) {
@@ -131,6 +134,38 @@ std::int64_t Candidates::choose_best(const std::vector<double>& prices, double s
   return std::reduce(changes.begin(), changes.end());
 }
 
+void Candidates::raise_ceilings(const Pricing& pricing) {
+  if (ceiling_prices_.empty()) return;
+  std::vector<double> drops = std::move(ceiling_prices_);
+  as_array(drops) -= as_array(pricing.prices.wide);
+  ceiling_prices_.assign(pricing.prices.wide.begin(), pricing.prices.wide.end());
+  // Where a pass is dear, the few keys that got much cheaper are scanned apart.
+  double drop = std::ranges::max(drops);
+  std::vector<Index> watched;
+  if (problem_.source->computed() && drop > 0) {
+    std::vector<double> sorted = drops;
+    const auto rank = sorted.begin() + std::ssize(sorted) / kKeysPerWatched;
+    std::nth_element(sorted.begin(), rank, sorted.end(), std::greater<>());
+    drop = *rank;
+    std::ranges::copy_if(indices(0, problem_.keys()), std::back_inserter(watched),
+                         [&](Index j) { return drops[j] > drop; });
+  }
+  for (Margin& margin : margins_) margin.ceiling += drop + kRounding * std::abs(drop);
+  if (watched.empty()) return;
+
+  const auto source = problem_.source->narrowed(std::move(watched));
+  problem_.team.run(blocks_.count, [&](int b) {
+    linalg::Hits hits(source->longest_row());
+    std::vector<Addition> additions;
+    source->visit_range(blocks_.begin(b), blocks_.end(b), [&](Index i, const linalg::Row& scores) {
+      if (!std::isfinite(margins_[i].ceiling)) return;
+      pricing.scan(scores, margins_[i].ceiling, hits);
+      admit(b, i, *source, scores, pricing, hits, additions);
+    });
+    add(b, additions);
+  });
+}
+
 std::int64_t Candidates::choose_in_row(int block, Index i, const Pricing& pricing) {
   const Row listed = row(block, i);
   const double* prices = pricing.prices.wide.data();
@@ -144,7 +179,8 @@ std::int64_t Candidates::choose_in_row(int block, Index i, const Pricing& pricin
     if (count == width && best <= worst + tolerance) return turned;
     if (count == width && worst == -kInfinity) throw_overflow();
     if (swaps >= kMostSwaps || std::abs(count - width) > kMostSwaps) {
-      turned += choose_by_rank(listed, prices, width, swaps > kMostSwaps || !std::isfinite(tolerance) ? 0 : tolerance / 2);
+      turned += choose_by_rank(listed, prices, width,
+                               swaps > kMostSwaps || !std::isfinite(tolerance) ? 0 : tolerance / 2);
       continue;
     }
     if (count >= width) turned += turn_first(listed, prices, worst, kChosen);
@@ -160,13 +196,19 @@ void Candidates::scan_row(int block, Index i, const linalg::Row& scores, const P
   const double equal = margin.worst_chosen + pricing.tolerance(margin.worst_chosen);
   // Pairs a little below the chosen ones are worth listing too, unless ties make them too many.
   for (const double floor : {tied_ ? equal : margin.worst_chosen - depth_, equal}) {
-    // The scale only keeps the smallest difference from vanishing in float32.
-    linalg::scan(scores, pricing.prices,
-                 {floor - scores.error, std::min(1e20 / band_, 1e308), true}, 0, hits);
+    pricing.scan(scores, floor, hits);
     margin.ceiling = floor;
     if (floor == equal || hits.count <= std::ssize(listed) + most) break;
   }
+  admit(block, i, *problem_.source, scores, pricing, hits, additions);
+}
 
+void Candidates::admit(int block, Index i, const linalg::Source& source, const linalg::Row& scores,
+                       const Pricing& pricing, linalg::Hits& hits,
+                       std::vector<Addition>& additions) {
+  const auto listed = row(block, i).columns;
+  Margin& margin = margins_[i];
+  const Offset most = problem_.degrees.width[i] + kMostAdded;
   Index fresh = 0;
   auto known = listed.begin();
   for (Index k = 0; k < hits.count; ++k) {
@@ -176,7 +218,7 @@ void Candidates::scan_row(int block, Index i, const linalg::Row& scores, const P
   }
   if (fresh == 0) return;
   std::vector<double> exact(fresh);
-  problem_.source->exact(i, scores, {hits.positions.data(), exact.size()}, exact.data());
+  source.exact(i, scores, {hits.positions.data(), exact.size()}, exact.data());
   const auto value = [&](const Addition& pair) {
     return pair.score - pricing.prices.wide[pair.column];
   };
@@ -205,7 +247,8 @@ void Candidates::take_back(const std::vector<double>& prices, int swaps) {
         const double value = scores[k] - prices[columns[k]];
         flags[k] ^= kChosen | kTurned;
         turned[gained].emplace_back(gained != 0 ? -value : value,
-                                    linalg::scramble(Offset{i} * problem_.keys() + columns[k]), &flags[k]);
+                                    linalg::scramble(Offset{i} * problem_.keys() + columns[k]),
+                                    &flags[k]);
       }
       for (auto& side : turned) {
         const auto end = side.begin() + std::min<Offset>(swaps, std::ssize(side));

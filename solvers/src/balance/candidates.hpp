@@ -91,8 +91,15 @@ class Candidates {
   void append(Index i, const linalg::Row& row, const Listing& listing, const linalg::Hits& hits,
               Block& list) const;
   std::int64_t choose_in_row(int block, Index i, const Pricing& pricing);
+  /// Moves the ceilings to new prices.
+  void raise_ceilings(const Pricing& pricing);
+  /// Lists what a row whose ceiling is too high has above, or near, its chosen pairs.
   void scan_row(int block, Index i, const linalg::Row& scores, const Pricing& pricing,
                 linalg::Hits& hits, std::vector<Addition>& additions);
+  /// Adds the best unlisted hits that are above the row's ceiling, which rises if they are too
+  /// many.
+  void admit(int block, Index i, const linalg::Source& source, const linalg::Row& scores,
+             const Pricing& pricing, linalg::Hits& hits, std::vector<Addition>& additions);
 
   const Problem& problem_;
   linalg::Blocks blocks_;

@@ -38,7 +38,8 @@ Totals certify_row(const Candidates::Row& listed, const Candidates::Margin& marg
     count += listed.flags[k] & Candidates::kChosen;
   }
   if (count != keys.size()) throw std::logic_error("a row of the mask has the wrong width");
-  const double best_other = std::max({margin.best_other, margin.ceiling, std::numeric_limits<double>::lowest()});
+  const double best_other =
+      std::max({margin.best_other, margin.ceiling, std::numeric_limits<double>::lowest()});
   double sum = 0;
   Totals totals;
   for (std::size_t at = 0; at < count; ++at) {
@@ -56,12 +57,14 @@ Totals certify_row(const Candidates::Row& listed, const Candidates::Margin& marg
 /// A mask that holds nothing but the largest score there is needs no prices for its proof.
 bool all_largest(const Problem& problem, const Totals& totals) {
   const bool stored = !std::holds_alternative<Scores::Factors>(problem.scores.storage());
-  return stored && std::ranges::all_of(problem.largest, [&](double score) { return score <= totals.lowest; });
+  return stored &&
+         std::ranges::all_of(problem.largest, [&](double score) { return score <= totals.lowest; });
 }
 
 }  // namespace
 
-Certified certify(const Problem& problem, Candidates& candidates, const std::vector<double>& prices) {
+Certified certify(const Problem& problem, Candidates& candidates,
+                  const std::vector<double>& prices) {
   const Degrees<std::int64_t>& degrees = problem.degrees;
   Certified answer;
   BalanceResult& result = answer.result;
@@ -79,7 +82,8 @@ Certified certify(const Problem& problem, Candidates& candidates, const std::vec
     linalg::Buffer<Index> chosen;
     for (Index i = blocks.begin(b); i < blocks.end(b); ++i) {
       const auto keys = std::span(mask.columns).subspan(mask.row_start[i], degrees.width[i]);
-      totals.add(certify_row(candidates.row(b, i), candidates.margin(i), prices.data(), keys, chosen));
+      totals.add(
+          certify_row(candidates.row(b, i), candidates.margin(i), prices.data(), keys, chosen));
     }
     parts[b] = totals;
   });
@@ -100,7 +104,8 @@ Certified certify(const Problem& problem, Candidates& candidates, const std::vec
       throw std::logic_error("a key of the mask has the wrong load");
     }
     const double price = result.key_prices[j];
-    all.gap += price * static_cast<double>((price > 0 ? degrees.max_load : degrees.min_load)[j] - loads[j]);
+    all.gap += price *
+               static_cast<double>((price > 0 ? degrees.max_load : degrees.min_load)[j] - loads[j]);
     priced += std::abs(price) * loads[j];
     result.min_load = j == 0 ? loads[j] : std::min(result.min_load, loads[j]);
     result.max_load = std::max(result.max_load, loads[j]);
@@ -111,7 +116,8 @@ Certified certify(const Problem& problem, Candidates& candidates, const std::vec
   if (problem.total_width == 0) all.lowest = all.highest = 0;
   const double spread = all.highest - all.lowest;
   const double size = std::max(std::abs(all.lowest), std::abs(all.highest));
-  const double allowed = static_cast<double>(problem.total_width) * (kRelativeGap * spread + kRounding * size);
+  const double allowed =
+      static_cast<double>(problem.total_width) * (kRelativeGap * spread + kRounding * size);
   answer.scale = spread > 0 ? spread : size;
   if (all.gap + 0x1p-52 * priced <= allowed) {
     answer.proof = Proof::holds;

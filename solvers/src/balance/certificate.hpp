@@ -19,6 +19,7 @@ struct Certified {
 };
 
 /// Reads off the mask, recounts its degrees and bounds the optimum by the prices.
-Certified certify(const Problem& problem, Candidates& candidates, const std::vector<double>& prices);
+Certified certify(const Problem& problem, Candidates& candidates,
+                  const std::vector<double>& prices);
 
 }  // namespace maskopt::balancing

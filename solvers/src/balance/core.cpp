@@ -12,12 +12,13 @@ namespace {
 
 // A key's pairs within this many of its spacings of a threshold are in the core.
 TUNE(kCoreReach, 5);
-// Shortest paths may look at each arc this many times √nodes, about the cost of a simplex solve.
-TUNE(kEffort, 2);
+// Shortest paths may look at each arc this many times the fourth root of the nodes, about the cost
+// of a simplex solve.
+TUNE(kEffort, 8);
 // The simplex may move a price by this many times the jitter.
 TUNE(kJitterLimit, 8);
 // After this many stampedes, a jitter has probably hidden differences that matter.
-constexpr int kStampedesToMislead = 3;
+TUNE(kStampedesToMislead, 4);
 // Rounds that gain no edge are fighting rounding. Each widens what counts as equal, up to a limit.
 constexpr int kMostIdleRounds = 24;
 // With this many keys for each row, a search through a row costs more than pooling saves.
@@ -30,7 +31,7 @@ Estimate tidy(Estimate estimate) {
   // The more pairs a key has in the band, the more edges rounding will misplace.
   const double crowding = std::sqrt(std::max(1.0, estimate.band / usual / 10));
   for (double& spacing : estimate.key_spacing) {
-    spacing = crowding * std::clamp(spacing, usual / 16, usual * 64);
+    spacing = crowding * std::clamp(spacing, usual / 3, usual * 64);
   }
   const double grid = std::ldexp(1, std::ilogb(estimate.band) - 12);
   for (auto* values : {&estimate.prices, &estimate.thresholds}) {
@@ -68,7 +69,8 @@ bool Core::settled() {
   const std::int64_t turned = candidates_.choose_best(prices(), slack_);
   // A price that passes a tie turns a whole block of pairs at once. A few of them in the core
   // bring it back just as well.
-  const bool trusted = state_ == State::balanced || (estimate_.jitter > 0 && state_ != State::fresh);
+  const bool trusted =
+      state_ == State::balanced || (estimate_.jitter > 0 && state_ != State::fresh);
   if (trusted && idle_rounds_ == 0 && turned > Offset{problem_.keys()} + problem_.rows()) {
     candidates_.take_back(prices(), 1 << std::min(stampedes_++, 20));
     state_ = State::stampeded;
@@ -81,8 +83,10 @@ std::optional<Infeasibility> Core::rebalance() {
   const CoreNetwork core = build_network(problem_, candidates_, prices(), reach_);
   const auto& [nodes, arcs] = core.network;
   if (arcs.size() <= arcs_ && state_ != State::exhausted) {
-    if (++idle_rounds_ > kMostIdleRounds) throw std::logic_error("the exact core makes no progress");
-    slack_ = std::ldexp(std::max(estimate_.band, as_array(prices()).abs().maxCoeff()), idle_rounds_ - 54);
+    if (++idle_rounds_ > kMostIdleRounds)
+      throw std::logic_error("the exact core makes no progress");
+    slack_ = std::ldexp(std::max(estimate_.band, as_array(prices()).abs().maxCoeff()),
+                        idle_rounds_ - 54);
   }
   if (state_ == State::exhausted || state_ == State::stampeded) {
     double limit = std::max(estimate_.band, kJitterLimit * estimate_.jitter);
@@ -93,9 +97,12 @@ std::optional<Infeasibility> Core::rebalance() {
     return std::nullopt;
   }
 
-  const double effort = std::ldexp(kEffort, exhausted_rounds_) * std::sqrt(2048.0 + static_cast<double>(nodes.size())) * static_cast<double>(arcs.size() + 1000);
+  const double effort = std::ldexp(kEffort, exhausted_rounds_) *
+                        std::pow(2048.0 + static_cast<double>(nodes.size()), 0.25) *
+                        static_cast<double>(arcs.size() + 1000);
   const bool pool = state_ == State::fresh && problem_.keys() > Offset{kWide} * problem_.rows();
-  const graph::Flow flow = graph::shortest_paths(core.network, {effort, pool}, problem_.team.poller());
+  const graph::Flow flow =
+      graph::shortest_paths(core.network, {effort, pool}, problem_.team.poller());
   apply(core, flow, "paths");
   if (flow.exhausted) {
     state_ = State::exhausted;

@@ -15,7 +15,8 @@ struct Part {
   Offset count = 0;
 };
 
-/// Pairs within `beside` of the threshold come along if any other does, or those might lead nowhere.
+/// Pairs within `beside` of the threshold come along if any other does, or those might lead
+/// nowhere.
 void add_row(const Candidates::Row& row, const double* prices, const double* reach,
              double threshold, double beside, Index node, Offset width, Part& part) {
   const Index* columns = row.columns.data();
@@ -65,7 +66,8 @@ std::vector<graph::Network::Node> key_nodes(const Problem& problem, const std::v
   for (Index j = 0; j < problem.keys(); ++j) {
     const std::int64_t least = problem.degrees.min_load[j];
     const std::int64_t most = problem.degrees.max_load[j];
-    const std::int64_t due = std::clamp<std::int64_t>(loads[j], prices[j] > 0 ? most : least, prices[j] < 0 ? least : most);
+    const std::int64_t due = std::clamp<std::int64_t>(loads[j], prices[j] > 0 ? most : least,
+                                                      prices[j] < 0 ? least : most);
     nodes[j] = {loads[j] - due, most - due, due - least, -prices[j]};
   }
   return nodes;
@@ -85,8 +87,8 @@ CoreNetwork build_network(const Problem& problem, Candidates& candidates,
       const double threshold = thresholds.empty() ? margin.worst_chosen - half_gap : thresholds[i];
       if (!std::isfinite(threshold)) continue;
       add_row(candidates.row(b, i), prices.data(), reach.data(), threshold,
-              thresholds.empty() ? 1.001 * half_gap : 0, keys + static_cast<Index>(part.row_excess.size()),
-              problem.degrees.width[i], part);
+              thresholds.empty() ? 1.001 * half_gap : 0,
+              keys + static_cast<Index>(part.row_excess.size()), problem.degrees.width[i], part);
     }
     parts[b] = std::move(part);
   });
@@ -101,7 +103,9 @@ CoreNetwork build_network(const Problem& problem, Candidates& candidates,
   auto next = arcs.begin();
   for (const Part& part : parts) {
     const Index shift = static_cast<Index>(nodes.size()) - keys;
-    const auto renumber = [=](Index node) { return node + shift * static_cast<Index>(node >= keys); };
+    const auto renumber = [=](Index node) {
+      return node + shift * static_cast<Index>(node >= keys);
+    };
     for (const std::int64_t excess : part.row_excess) nodes.push_back({excess});
     for (const auto& [tail, head, cost] : std::span(part.arcs).first(part.count)) {
       *next++ = {renumber(tail), renumber(head), cost};

@@ -12,6 +12,8 @@ namespace {
 
 // Free edges for each key on the last band. Fewer would leave the Hessian in pieces.
 TUNE(kLastDegree, 8);
+// Edges that it may leave misplaced at far keys, for each node. A sweep mends most of them.
+TUNE(kLastLeftover, 0.1);
 // With more rows than this for each key, a pass costs more than the exact core saves by it, and
 // the last band is wider.
 TUNE(kTallness, 4);
@@ -19,7 +21,7 @@ TUNE(kTallness, 4);
 TUNE(kShortlistDegree, 60);
 // if the list is this much shorter: gathering a price costs about as many reads in a row.
 TUNE(kGatherCost, 10);
-constexpr int kMostShortlists = 8;
+constexpr int kMostShortlists = 12;
 // A tall problem starts on this many rows for each key, if those are at most a quarter of its rows.
 TUNE(kRowsPerKey, 16);
 // A warm start's first band, as a share of a cold start's.
@@ -31,22 +33,33 @@ void finish_path(const Problem& problem, Estimate& estimate) {
   const double keys = busy_keys(problem);
   const double tallness = std::max(1.0, problem.rows() / (kTallness * problem.keys()));
   const Leg first{"newton", kShortlistDegree * keys, 0.1, 0.5};
-  const Leg last{"newton", kLastDegree * keys * std::sqrt(tallness), 0.1, 0.8, kInfinity, false};
+  const Leg last{"newton", kLastDegree * keys * std::sqrt(tallness), 0.1, 0.8,
+                 kLastLeftover * std::max(problem.rows(), problem.keys())};
   std::ranges::fill(estimate.key_spacing, 0);
 
   const auto on_shortlists = [&](const Leg& leg) {
+    const double band = estimate.band;
     for (int lists = 0; lists < kMostShortlists; ++lists) {
-      if (follow_shortlist(problem, leg, estimate) != Arrival::leashed) return;
+      // Another list means that prices are still far off, which calls for the wide band again.
+      estimate.band = band;
+      if (follow_shortlist(problem, leg, 1, estimate)) return;
     }
   };
-  const double listed = static_cast<double>(problem.total_width) + first.free_edges + 32.0 * problem.rows();
+  const double listed =
+      static_cast<double>(problem.total_width) + first.free_edges + 32.0 * problem.rows();
   if (source.computed()) {
-    // The first list is drawn at a sample's prices, and so misses pairs that the last leg needs.
-    on_shortlists(first);
+    // Lists drawn at a sample's prices miss pairs that matter, so the first are drawn on few rows.
+    TUNE(kListedLoad, 16);
+    const auto stride =
+        static_cast<Index>(std::clamp(problem.total_width / keys / kListedLoad, 1.0, 8.0));
+    for (int lists = 0; lists < 2 && problem.warm_start.empty(); ++lists) {
+      follow_shortlist(problem, {"sample", first.free_edges / stride, 0.1, 0.3}, stride, estimate);
+    }
     on_shortlists(last);
   } else if (kGatherCost * listed >= static_cast<double>(source.pairs())) {
-    follow_path(problem, source, real_degrees(problem), last, estimate);
-  } else if (follow_path(problem, source, real_degrees(problem), first, estimate) == Arrival::arrived) {
+    const Arrival arrival = follow_path(problem, source, real_degrees(problem), last, estimate);
+    sweep_keys(source, indices(0, problem.rows()), false, arrival.lagging, estimate);
+  } else if (follow_path(problem, source, real_degrees(problem), first, estimate).settled) {
     on_shortlists(last);
   }
   // Prices too many bands from the scores overflow float32 along the way.
@@ -63,6 +76,11 @@ Degrees<float> real_degrees(const Problem& problem) {
   return {{width.begin(), width.end()},
           {min_load.begin(), min_load.end()},
           {max_load.begin(), max_load.end()}};
+}
+
+void scale_loads(Degrees<float>& degrees, Index key, double share) {
+  degrees.min_load[key] *= static_cast<float>(share);
+  degrees.max_load[key] *= static_cast<float>(share);
 }
 
 double busy_keys(const Problem& problem) {

@@ -53,6 +53,9 @@ Estimate refine_prices(const Problem& problem, Estimate estimate);
 
 Degrees<float> real_degrees(const Problem& problem);
 
+/// For a sample that holds this share of the key's pairs.
+void scale_loads(Degrees<float>& degrees, Index key, double share);
+
 /// How many keys can have an edge at once.
 double busy_keys(const Problem& problem);
 

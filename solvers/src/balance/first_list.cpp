@@ -43,7 +43,8 @@ struct Candidates::Listing {
 
 Candidates::Candidates(const Problem& problem, const Estimate& estimate)
     : problem_(problem),
-      blocks_(linalg::Blocks::split(problem.rows(), problem.source->pairs() + kWorkPerRow * problem.rows(),
+      blocks_(linalg::Blocks::split(problem.rows(),
+                                    problem.source->pairs() + kWorkPerRow * problem.rows(),
                                     4 * Offset{problem.keys()})),
       lists_(blocks_.count),
       margins_(problem.rows()),
@@ -58,35 +59,40 @@ Candidates::Candidates(const Problem& problem, const Estimate& estimate)
     ceiling_prices_[j] -= discount;
     discounts[j] = static_cast<float>(discount / band_);
   }
-  const Listing listing{estimate, linalg::Prices(ceiling_prices_), std::move(discounts), estimate.needs_float64()};
+  const Listing listing{estimate, linalg::Prices(ceiling_prices_), std::move(discounts),
+                        estimate.needs_float64()};
   problem.team.run(blocks_.count, [&](int b) {
     Block list;
     list.first_row = blocks_.begin(b);
     const Index rows = blocks_.end(b) - blocks_.begin(b);
     list.start.reserve(rows + 1);
     linalg::Hits hits(problem.source->longest_row());
-    problem.source->visit_range(blocks_.begin(b), blocks_.end(b), [&](Index i, const linalg::Row& row) {
-      margins_[i].ceiling = select(i, row, listing, hits);
-      const Offset end = list.start.back() + hits.count;
-      if (end > std::ssize(list.columns)) {
-        // Room for the rest of the block at the rate so far, with a little to spare.
-        const Offset done = std::ssize(list.start);
-        list.resize(std::min(8 * end + 4096, end * rows / done) + end / 4);
-      }
-      append(i, row, listing, hits, list);
-    });
+    problem.source->visit_range(
+        blocks_.begin(b), blocks_.end(b), [&](Index i, const linalg::Row& row) {
+          margins_[i].ceiling = select(i, row, listing, hits);
+          const Offset end = list.start.back() + hits.count;
+          if (end > std::ssize(list.columns)) {
+            // Room for the rest of the block at the rate so far, with a little to spare.
+            const Offset done = std::ssize(list.start);
+            list.resize(std::min(8 * end + 4096, end * rows / done) + end / 4);
+          }
+          append(i, row, listing, hits, list);
+        });
     list.resize(list.start.back());
     lists_[b] = std::move(list);
   });
 }
 
-double Candidates::select(Index i, const linalg::Row& row, const Listing& listing, linalg::Hits& hits) const {
+double Candidates::select(Index i, const linalg::Row& row, const Listing& listing,
+                          linalg::Hits& hits) const {
   const Offset width = problem_.degrees.width[i];
   const linalg::Reduction reduction = listing.estimate.reduction(i, listing.precise);
-  const float cutoff = scan_until(row, listing.discounted, reduction, static_cast<float>(-depth_ / band_), hits,
-                                  [&](float /*cutoff*/) { return hits.count >= width; });
+  const float cutoff =
+      scan_until(row, listing.discounted, reduction, static_cast<float>(-depth_ / band_), hits,
+                 [&](float /*cutoff*/) { return hits.count >= width; });
   // The row may need scores so low that their reduced scores overflow.
-  if (hits.count < width) linalg::scan(row, listing.discounted, linalg::kAllAllowed, kKeepAll, hits);
+  if (hits.count < width)
+    linalg::scan(row, listing.discounted, linalg::kAllAllowed, kKeepAll, hits);
   if (hits.count > 4 * (width + kMostAdded)) {
     keep_best(hits, width + kMostAdded);
     return kInfinity;
@@ -97,7 +103,8 @@ double Candidates::select(Index i, const linalg::Row& row, const Listing& listin
          kRounding * std::abs(reduction.threshold);
 }
 
-void Candidates::append(Index i, const linalg::Row& row, const Listing& listing, const linalg::Hits& hits, Block& list) const {
+void Candidates::append(Index i, const linalg::Row& row, const Listing& listing,
+                        const linalg::Hits& hits, Block& list) const {
   const Offset first = list.start.back();
   list.start.push_back(first + hits.count);
   const std::span positions(hits.positions.data(), hits.count);

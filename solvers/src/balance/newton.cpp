@@ -4,7 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "balance/sweep.hpp"
 #include "tune.hpp"
 
 namespace maskopt::balancing {
@@ -25,9 +24,12 @@ TUNE(kOvershoot, 0.5);
 TUNE(kSpacingsPerStep, 3);
 // This share of the stiffness keeps a balanced cluster with no outside pairs from wandering.
 TUNE(kLeastDamping, 0.003);
+// This share leaves clusters nearly where they are.
+TUNE(kLocalDamping, 1);
 // The sampled Hessian makes a closer solve pointless.
 TUNE(kCgTolerance, 0.05);
 TUNE(kTangentTolerance, 0.1);
+TUNE(kTangentDamping, 0.5);
 constexpr int kCgSteps = 50;
 // How far a threshold may have moved, after a Newton step and after any other change.
 TUNE(kShortSlack, 0.1);
@@ -37,6 +39,11 @@ constexpr double kLostMiss = 0.7;
 TUNE(kLostStiffness, 0.02);
 // A sweep pays when lost keys hold this share of the imbalance.
 TUNE(kLostShare, 0.15);
+// A key lags if it misses this many edges, and more than it would gain over this many bands.
+TUNE(kLaggingMiss, 5);
+TUNE(kLaggingBands, 1);
+// Lagging keys are worth a sweep once they miss this many edges in all.
+TUNE(kLeastLagging, 16);
 
 ArrayXd widen(const std::vector<float>& values) {
   return Eigen::Map<const Eigen::ArrayXf>(values.data(), std::ssize(values)).cast<double>();
@@ -85,7 +92,9 @@ void Newton::shift_prices() {
   // The least shift that misses by under a quarter of an edge, by widening and then bisection.
   constexpr double kCloseEnough = 0.25;
   const double first = miss(0);
-  const auto too_short = [&](double shift) { return miss(shift) * std::copysign(1, first) > kCloseEnough; };
+  const auto too_short = [&](double shift) {
+    return miss(shift) * std::copysign(1, first) > kCloseEnough;
+  };
   if (std::abs(first) <= kCloseEnough) return;
   double near = 0;
   double far = -first / stiffness_.sum();
@@ -117,50 +126,63 @@ bool Newton::retreat() {
   return true;
 }
 
-bool Newton::rescue(bool everyone) {
-  const ArrayXd due = dual_.loads - surplus_;
+std::vector<LostKey> Newton::lost_keys(Lost kind) const {
+  // A quantile knows nothing of the jitter, so among ties it is worse than a lagging price.
+  if (kind == Lost::lagging && estimate_.jitter > 0) return {};
   const double usual_stiffness = stiffness_.mean() + 1;
   std::vector<LostKey> lost;
   double lost_load = 0;
-  for (Index j = 0; j < due.size(); ++j) {
-    const bool far = std::abs(surplus_[j]) > kLostMiss * due[j] &&
-                     dual_.stiffness[j] < kLostStiffness * std::min(due[j], usual_stiffness);
-    if (due[j] <= 0 || !(everyone || far)) continue;
-    lost.push_back({j, static_cast<float>(due[j])});
-    lost_load += std::abs(surplus_[j]);
+  for (Index j = 0; j < surplus_.size(); ++j) {
+    const double due = dual_.loads[j] - surplus_[j];
+    const double miss = std::abs(surplus_[j]);
+    const bool hopeless = miss > kLostMiss * due &&
+                          dual_.stiffness[j] < kLostStiffness * std::min(due, usual_stiffness);
+    const bool lagging = miss > std::max(kLaggingMiss, kLaggingBands * dual_.stiffness[j]);
+    if (due <= 0 || (kind == Lost::hopeless && !hopeless) || (kind == Lost::lagging && !lagging))
+      continue;
+    // A price that passes zero calls for the other bound, which may be a long way off.
+    const bool one_sided = max_load_[j] - min_load_[j] > due / 2;
+    lost.push_back(
+        {j, static_cast<float>(due), one_sided ? (wish_[j] >= max_load_[j] ? 1 : -1) : 0});
+    lost_load += miss;
   }
-  if (lost_load < kLostShare * std::max<double>(imbalance(), source_.cols())) return false;
-  sweep_keys(source_, lost, dual_.softness, estimate_);
-  for (const auto& [key, load] : lost) {
-    // A price that has passed zero calls for the other bound, which may be a long way off.
-    const bool crossed = (wish_[key] >= max_load_[key]) == (estimate_.prices[key] < 0);
-    if (crossed && max_load_[key] - min_load_[key] > load / 2) estimate_.prices[key] = 0;
-  }
-  step_.setZero();
-  thresholds_fresh_ = false;
-  return true;
+  const double least = kind == Lost::hopeless
+                           ? kLostShare * std::max<double>(imbalance(), source_.cols())
+                           : kLeastLagging;
+  if (lost_load < least) lost.clear();
+  return lost;
 }
 
-int Newton::step() {
+void Newton::forget_step() {
+  step_.setZero();
+  thresholds_fresh_ = false;
+}
+
+int Newton::step(bool local) {
   // A key whose load may stay where a zero price puts it has that price.
   const auto pinned = (wish_ > min_load_ && wish_ < max_load_).eval();
   const ArrayXd prices = prices_in_bands();
-  ArrayXd sampled = ArrayXd::Zero(prices.size());
+  sampled_.setZero(prices.size());
   for (Offset e = 0; e < dual_.sample.edges(); ++e) {
-    sampled[dual_.sample.columns[e]] += dual_.weights[e];
+    sampled_[dual_.sample.columns[e]] += dual_.weights[e];
   }
-  sampled *= dual_.stiffness.sum() / (sampled.sum() + 1e-9);
+  sampled_ *= dual_.stiffness.sum() / (sampled_.sum() + 1e-9);
 
   // Damping holds keys to the radius without tearing clusters apart, as clipping would. It also
   // stands for the pairs of a key that the sample missed.
-  const ArrayXd radius = (kSpacingsPerStep / estimate_.band * as_array(estimate_.key_spacing)).max(radius_);
-  const ArrayXd damping = (surplus_.abs() / radius + kLeastDamping / std::max(radius_, 1.0) * stiffness_).max(0.3 * stiffness_ - sampled);
+  const ArrayXd radius =
+      (kSpacingsPerStep / estimate_.band * as_array(estimate_.key_spacing)).max(radius_);
+  const ArrayXd damping =
+      (surplus_.abs() / radius +
+       (local ? kLocalDamping : kLeastDamping / std::max(radius_, 1.0)) * stiffness_)
+          .max(0.3 * stiffness_ - sampled_);
   system_ = {dual_.sample.view(), dual_.weights, pinned.select(kInfinity, damping), {}, surplus_};
-  const auto solution = linalg::solve(system_, pinned.select(-prices, 0.0), {kCgTolerance, kCgSteps}, team_);
+  const auto solution =
+      linalg::solve(system_, pinned.select(-prices, 0.0), {kCgTolerance, kCgSteps}, team_);
 
   // Each key's own part of the step is redone without the sampling and the damping.
   const ArrayXd own = own_step(dual_.loads, surplus_, stiffness_).min(radius).max(-radius);
-  ArrayXd step = solution.columns.array() + own - surplus_ / (sampled + damping);
+  ArrayXd step = solution.columns.array() + own - surplus_ / (sampled_ + damping);
   if (has_slack_) {
     // Crossing zero swaps one bound for the other, which takes up part of the step.
     const ArrayXd side = 2 * (wish_ >= max_load_).cast<double>() - 1;
@@ -176,21 +198,25 @@ int Newton::step() {
 }
 
 void Newton::narrow(double factor) {
-  TUNE(kTangent, 1);
-  system_.column_side = kTangent * (1 - factor) * dual_.drift;
-  // Damping by the drift, too, keeps this step within a band.
-  TUNE(kTangentDamping, 0.5);
-  system_.column_extra += kTangentDamping * system_.column_side.cwiseAbs();
-  const auto tangent = linalg::solve(system_, Eigen::VectorXd::Zero(step_.size()), {kTangentTolerance, kCgSteps}, team_);
+  const ArrayXd drift = (1 - factor) * dual_.drift;
+  // Damping by the drift, too, keeps this step short.
+  const ArrayXd damping = kTangentDamping * drift.abs();
+  system_.column_side = drift;
+  system_.column_extra += damping.matrix();
+  const auto tangent = linalg::solve(system_, Eigen::VectorXd::Zero(step_.size()),
+                                     {kTangentTolerance, kCgSteps}, team_);
+  const auto extra = system_.column_extra.array();
+  TUNE(kOwnTangent, 1);
+  const ArrayXd own = extra.isInf().select(
+      0.0, drift / (stiffness_ + 0.5 * drift.abs()) - drift / (sampled_ + extra));
   const ArrayXd before = as_array(estimate_.prices);
-  take(tangent.columns, tangent.rows);
+  take(tangent.columns.array() + kOwnTangent * own, tangent.rows);
   auto prices = as_array(estimate_.prices);
   if (has_slack_) prices = (min_load_ < max_load_ && prices * before <= 0).select(0.0, prices);
   as_array(estimate_.thresholds) += (1 - factor) * estimate_.band * dual_.centres;
   estimate_.band *= factor;
   step_.setZero();
-  TUNE(kKeptRadius, 0);
-  radius_ = std::max(kFirstRadius, kKeptRadius * radius_);
+  radius_ = kFirstRadius;
   thresholds_fresh_ = false;
 }
 

@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 
 #include "balance/smoothed_dual.hpp"
+#include "balance/sweep.hpp"
 #include "maskopt/linalg/schur.hpp"
 
 namespace maskopt::balancing {
@@ -18,11 +19,14 @@ class Newton {
 
   /// Takes back part of the last step if it went well past the minimum along its line.
   bool retreat();
-  /// Prices keys by their own quantiles: those too far off for a linear model, if they matter, or
-  /// else all.
-  bool rescue(bool everyone);
+  /// The keys that were too far off for a linear model when evaluated, if they matter.
+  enum class Lost { all, hopeless, lagging };
+  [[nodiscard]] std::vector<LostKey> lost_keys(Lost kind) const;
+  /// For when prices have been moved by other means.
+  void forget_step();
   /// Solves for the step and takes it. Returns the number of conjugate gradient steps.
-  int step();
+  /// A `local` step moves keys against their neighbours, but hardly moves whole clusters.
+  int step(bool local);
 
   /// Narrows the band, and carries prices and thresholds along the tangent of the path.
   void narrow(double factor);
@@ -54,7 +58,8 @@ class Newton {
   double radius_;
   bool thresholds_fresh_ = false;  ///< The last move was short, so thresholds are nearly right.
   Array stiffness_;
-  Array wish_;  ///< The load that each key would have at a zero price.
+  Array sampled_;  ///< The stiffness as the sample of the Hessian has it.
+  Array wish_;     ///< The load that each key would have at a zero price.
   Array surplus_;
   Array earlier_surplus_;
   Array step_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "balance/estimate.hpp"
+#include "balance/sweep.hpp"
 
 namespace maskopt::balancing {
 
@@ -12,13 +12,19 @@ struct Leg {
   /// The shares of the item's work that are done at its start and at its end.
   double first_fraction;
   double last_fraction;
+  /// How many edges may be left misplaced, at the end, at keys and clusters that are far off.
+  double leftover = kInfinity;
   /// How far prices may move, in units of score, before the source no longer stands for the whole.
   double leash = kInfinity;
-  /// Whether another leg follows, so that a few keys may be left for it to settle.
-  bool rough = true;
+  /// Whether the source misjudges the balance between clusters, as a sample of rows does.
+  bool local = false;
 };
 
-enum class Arrival { arrived, leashed, gave_up };
+struct Arrival {
+  bool settled = false;
+  /// The keys that had not caught up at the end.
+  std::vector<LostKey> lagging;
+};
 
 /// Takes Newton steps on the prices, and narrows the band whenever a step is short.
 Arrival follow_path(const Problem& problem, const linalg::Source& source,

@@ -88,12 +88,6 @@ Degrees<std::int64_t> read_degrees(const BalanceOptions& options, Index rows, In
   throw std::invalid_argument("the scores hold " + where + "; use -inf to forbid a pair");
 }
 
-std::vector<Index> everyone(Index count) {
-  std::vector<Index> all(count);
-  std::iota(all.begin(), all.end(), 0);
-  return all;
-}
-
 }  // namespace
 
 Problem::Problem(const Scores& given, const BalanceOptions& options, Index item, Index items,
@@ -134,10 +128,12 @@ std::optional<Infeasibility> count_against_degrees(const Problem& problem) {
   }
   const std::int64_t total = problem.total_width;
   if (total > sum(max_load) && std::ranges::max(max_load) <= problem.rows()) {
-    return {{0, rows, everyone(problem.rows()), everyone(problem.keys()), total, sum(max_load)}};
+    return {
+        {0, rows, indices(0, problem.rows()), indices(0, problem.keys()), total, sum(max_load)}};
   }
   if (total < sum(min_load)) {
-    return {{0, keys, everyone(problem.rows()), everyone(problem.keys()), sum(min_load), total}};
+    return {
+        {0, keys, indices(0, problem.rows()), indices(0, problem.keys()), sum(min_load), total}};
   }
   return std::nullopt;
 }

@@ -14,6 +14,8 @@ TUNE(kSampledPairs, 384);
 // Free edges for each key on a sample's last band. A narrower band would fit the sample's noise.
 TUNE(kDegreeOnPairs, 12);
 TUNE(kDegreeOnRows, 30);
+// A cluster that the sample leaves far off would take a whole pass for each short move.
+TUNE(kLeftoverOnPairs, 10);
 constexpr double kShareOfWork = 0.1;
 
 /// Some of a source's rows, spread at random.
@@ -42,11 +44,6 @@ class SomeRows : public linalg::Source {
   const Source& all_;
 };
 
-void scale_loads(Degrees<float>& degrees, Index key, double share) {
-  degrees.min_load[key] *= static_cast<float>(share);
-  degrees.max_load[key] *= static_cast<float>(share);
-}
-
 }  // namespace
 
 void start_on_some_rows(const Problem& problem, Index count, Estimate& estimate) {
@@ -62,7 +59,8 @@ void start_on_some_rows(const Problem& problem, Index count, Estimate& estimate)
   for (Index j = 0; j < problem.keys(); ++j) {
     scale_loads(degrees, j, total / static_cast<double>(problem.total_width));
   }
-  follow_path(problem, source, degrees, {"sample", kDegreeOnRows * busy_keys(problem), 0, kShareOfWork}, estimate);
+  follow_path(problem, source, degrees,
+              {"sample", kDegreeOnRows * busy_keys(problem), 0, kShareOfWork}, estimate);
 
   // The other rows' guesses are probably off by as much as the sample's were.
   for (Index k = 0; k < count; ++k) estimate.thresholds[k] -= guesses[source.originals[k]];
@@ -84,7 +82,9 @@ void start_on_some_pairs(const Problem& problem, Estimate& estimate) {
   for (Index j = 0; j < problem.keys(); ++j) {
     scale_loads(degrees, j, static_cast<double>(drawn[j]) / problem.rows());
   }
-  follow_path(problem, *source, degrees, {"sample", kDegreeOnPairs * busy_keys(problem), 0, kShareOfWork}, estimate);
+  follow_path(problem, *source, degrees,
+              {"sample", kDegreeOnPairs * busy_keys(problem), 0, kShareOfWork, kLeftoverOnPairs},
+              estimate);
 }
 
 }  // namespace maskopt::balancing

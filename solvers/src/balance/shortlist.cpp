@@ -1,8 +1,10 @@
 #include "balance/shortlist.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "balance/smoothed_dual.hpp"
+#include "maskopt/linalg/random.hpp"
 #include "tune.hpp"
 
 namespace maskopt::balancing {
@@ -19,8 +21,12 @@ constexpr float kSharpness = 4;
 constexpr float kAllowance = 0.08F;
 // The band is narrowed until the list is this many bands deep.
 TUNE(kBandsDeep, 1.5);
-// Prices may move this share of the list's depth before it must be drawn again.
+// Prices may fall by this share of the list's depth.
 TUNE(kLeash, 1);
+// Past this share of the depth, a key is priced again on all its pairs.
+TUNE(kSafeDepth, 0.6);
+// If more than one key in this many needs that, the others are in doubt too.
+TUNE(kKeysPerLost, 30);
 
 /// Lists rows one after another, as scores less the row's threshold, in bands.
 class Lister {
@@ -89,31 +95,71 @@ void change_unit(Estimate& estimate, double factor) {
 
 }  // namespace
 
-Arrival follow_shortlist(const Problem& problem, Leg leg, Estimate& estimate) {
+bool follow_shortlist(const Problem& problem, Leg leg, Index stride, Estimate& estimate) {
+  Degrees<float> degrees = real_degrees(problem);
+  for (Index i = 0; i < problem.rows(); ++i) {
+    if (linalg::scramble(i / stride) % stride != static_cast<unsigned>(i % stride))
+      degrees.width[i] = 0;
+  }
+  const auto share =
+      static_cast<float>(std::reduce(degrees.width.begin(), degrees.width.end(), 0.0) /
+                         static_cast<double>(problem.total_width));
+  for (Index j = 0; j < problem.keys(); ++j) scale_loads(degrees, j, share);
+
   const linalg::Source& source = *problem.source;
   const auto blocks = linalg::Blocks::split(source.rows(), source.pairs(), 0);
   const linalg::Prices prices(estimate.prices);
   const bool precise = estimate.needs_float64();
   std::vector<linalg::RowBlock<float>> lists(blocks.count);
-  std::vector<double> depths(source.rows());
+  std::vector<double> depths(source.rows(), kInfinity);
   problem.team.run(blocks.count, [&](int b) {
     Lister lister(problem, prices, precise, estimate);
-    source.visit_range(blocks.begin(b), blocks.end(b),
-                       [&](Index i, const linalg::Row& row) { depths[i] = lister.add(i, row); });
+    std::vector<Index> rows;
+    for (Index i = blocks.begin(b); i < blocks.end(b); ++i) {
+      if (degrees.width[i] > 0) rows.push_back(i);
+    }
+    auto& start = lister.list.start;
+    source.visit(rows, [&](Index i, const linalg::Row& row) {
+      start.resize(i - blocks.begin(b) + 1, start.back());
+      depths[i] = lister.add(i, row);
+    });
+    start.resize(blocks.end(b) - blocks.begin(b) + 1, start.back());
     lists[b] = lister.list;  // A copy sheds the spare capacity.
   });
   const auto shortlist = linalg::make_source(problem.keys(), std::move(lists));
 
   const double unit = estimate.band;
-  const std::vector<double> base = std::exchange(estimate.thresholds, std::vector<double>(problem.rows()));
+  const std::vector<double> base =
+      std::exchange(estimate.thresholds, std::vector<double>(problem.rows()));
   change_unit(estimate, 1 / unit);
+  std::erase(depths, kInfinity);
   const double depth = std::max(median(std::move(depths)), 0.2);
   estimate.band = std::min(depth / kBandsDeep, 1.0);
+  leg.local = stride > 1;
   leg.leash = kLeash * depth;
-  const Arrival arrival = follow_path(problem, *shortlist, real_degrees(problem), leg, estimate);
+  const std::vector<double> origin = estimate.prices;
+  Arrival arrival = follow_path(problem, *shortlist, degrees, leg, estimate);
+  // A key that got much cheaper is wanted by rows that the list leaves out.
+  std::vector<double> moves = estimate.prices;
+  as_array(moves) -= as_array(origin);
+  const double lowest_move = median(moves) - kSafeDepth * depth;
+  std::vector<LostKey>& lost = arrival.lagging;
+  std::erase_if(lost, [&](const LostKey& key) { return moves[key.key] < lowest_move; });
+  for (Index j = 0; j < problem.keys(); ++j) {
+    if (moves[j] >= lowest_move || estimate.prices[j] == 0) continue;
+    const int sign = estimate.prices[j] > 0 ? 1 : -1;
+    const float load = (sign > 0 ? degrees.max_load : degrees.min_load)[j];
+    if (load > 0) lost.push_back({j, load, degrees.min_load[j] < degrees.max_load[j] ? sign : 0});
+  }
+  std::ranges::sort(lost, {}, &LostKey::key);
   change_unit(estimate, unit);
   as_array(estimate.thresholds) += as_array(base);
-  return arrival;
+
+  if (!arrival.settled) return false;
+  std::vector<Index> rows = indices(0, problem.rows());
+  std::erase_if(rows, [&](Index i) { return degrees.width[i] == 0; });
+  sweep_keys(source, std::move(rows), false, lost, estimate);
+  return std::ssize(lost) <= problem.keys() / kKeysPerLost;
 }
 
 }  // namespace maskopt::balancing

@@ -13,11 +13,14 @@ namespace {
 
 // Rows that are read to learn the scale, and how many values of each are sorted.
 constexpr Index kSampleRows = 7;
-constexpr std::size_t kSampleValues = 64;
+constexpr std::size_t kSampleValues = 48;
+// Below this many pairs, reading so many rows would be a twentieth of the solve.
+constexpr Offset kSmallProblem = 1 << 16;
+constexpr Index kFewRows = 3;
 // Scores this many binades further from the row's best than all nearer ones stand for "forbidden".
 constexpr int kOutlierBinades = 10;
 // The first band, in standard deviations of a row.
-TUNE(kColdBand, 0.8);
+TUNE(kColdBand, 1.2);
 // float32 resolves a band that is at least this share of the prices.
 constexpr double kNarrowestFloatBand = 0x1p-14;
 constexpr std::size_t kNoiseStretches = 4096;
@@ -100,7 +103,8 @@ Estimate starting_point(const Problem& problem) {
   Estimate start;
   start.prices.assign(problem.warm_start.begin(), problem.warm_start.end());
   start.prices.resize(problem.keys());
-  start.noise_stretches = std::bit_ceil(std::min<std::size_t>(kNoiseStretches, Offset{8} * problem.rows()));
+  start.noise_stretches =
+      std::bit_ceil(std::min<std::size_t>(kNoiseStretches, Offset{8} * problem.rows()));
   start.noise.resize(problem.keys() + start.noise_stretches + linalg::Hits::kPadding);
   for (std::size_t at = 0; at < start.noise.size(); ++at) {
     start.noise[at] = static_cast<float>(static_cast<int>(linalg::scramble(~at) >> 40U)) * 0x1p-24F;
@@ -124,7 +128,8 @@ Estimate zero_prices(const Problem& problem, double scale) {
 
 void measure_scale(const Problem& problem, Estimate& estimate) {
   std::vector<Index> rows;
-  const Index count = std::min(kSampleRows, problem.rows());
+  const Index count =
+      std::min(problem.source->pairs() < kSmallProblem ? kFewRows : kSampleRows, problem.rows());
   rows.reserve(count);
   for (Offset k = 0; k < count; ++k) rows.push_back((2 * k + 1) * problem.rows() / (2 * count));
   std::vector<double> deviations;
@@ -143,7 +148,9 @@ void measure_scale(const Problem& problem, Estimate& estimate) {
       if (std::isnormal(top(i))) deviations.push_back(std::abs(top(i)));
     }
   }
-  estimate.band = deviations.empty() ? 1 : std::clamp(kColdBand * median(deviations), 1 / kLargestPrice, kLargestPrice);
+  estimate.band = deviations.empty() ? 1
+                                     : std::clamp(kColdBand * median(deviations), 1 / kLargestPrice,
+                                                  kLargestPrice);
   const double depth = median(depths);
   estimate.thresholds.clear();
   for (Index i = 0; i < problem.rows(); ++i) {

@@ -24,21 +24,28 @@ struct Best {
 
 }  // namespace
 
-void sweep_keys(const linalg::Source& source, const std::vector<LostKey>& lost,
-                linalg::Softness softness, Estimate& estimate) {
+void sweep_keys(const linalg::Source& source, std::vector<Index> rows, bool rough,
+                const std::vector<LostKey>& lost, Estimate& estimate) {
+  if (lost.empty() || rows.empty()) return;
   double mean_load = 0;
-  for (const auto& [key, load] : lost) mean_load += load / static_cast<double>(lost.size());
+  std::vector<Index> keys(lost.size());
+  std::ranges::transform(lost, keys.begin(), &LostKey::key);
+  for (const LostKey& key : lost) mean_load += key.load / static_cast<double>(lost.size());
   // In random order, a pair is ever less likely to be among a key's best so far.
-  std::vector<Index> rows = linalg::shuffled(source.rows(), lost.size());
-  rows.resize(std::ceil(source.rows() * kSampledLoad / std::max<double>(mean_load, kSampledLoad)));
-  const float share = static_cast<float>(rows.size()) / static_cast<float>(source.rows());
+  std::vector<Index> order = linalg::shuffled(std::ssize(rows), lost.size());
+  if (rough)
+    order.resize(std::ceil(static_cast<double>(rows.size()) * kSampledLoad /
+                           std::max<double>(mean_load, kSampledLoad)));
+  for (Index& i : order) i = rows[i];
+  const float share = static_cast<float>(order.size()) / static_cast<float>(rows.size());
+  const auto narrowed = source.computed() ? source.narrowed(std::move(keys)) : nullptr;
 
   // A key's bar is the least that can still enter its best; the scan takes it for a price.
   std::vector<double> bars(source.cols(), kInfinity);
   std::vector<Best> best(source.cols());
   Offset room = 0;
   Index most = 0;
-  for (const auto& [key, load] : lost) {
+  for (const auto& [key, load, sign] : lost) {
     bars[key] = -std::numeric_limits<double>::max();
     best[key] = {room, static_cast<Index>(2 * load * share) + kSparePairs};
     room += 2 * Offset{best[key].wanted};
@@ -47,7 +54,7 @@ void sweep_keys(const linalg::Source& source, const std::vector<LostKey>& lost,
   linalg::Buffer<double> values(room);
   const linalg::Prices prices(bars);
   linalg::Hits hits(std::max(most, source.longest_row()));
-  source.visit(rows, [&](Index i, const linalg::Row& row) {
+  (narrowed ? *narrowed : source).visit(order, [&](Index i, const linalg::Row& row) {
     const double threshold = estimate.thresholds[i];
     linalg::scan(row, prices, {threshold, 1 / estimate.band, true}, 0, hits);
     for (const Index at : std::span(hits.positions).first(hits.count)) {
@@ -62,8 +69,8 @@ void sweep_keys(const linalg::Source& source, const std::vector<LostKey>& lost,
     }
   });
 
-  linalg::SoftTop top(most, softness);
-  for (const auto& [key, load] : lost) {
+  linalg::SoftTop top(most, linalg::Softness(0.01F));
+  for (const auto& [key, load, sign] : lost) {
     const std::span own(values.data() + best[key].first, best[key].count);
     const float amount = load * share;
     if (static_cast<float>(own.size()) <= amount) continue;
@@ -76,7 +83,7 @@ void sweep_keys(const linalg::Source& source, const std::vector<LostKey>& lost,
     }
     top.fill(hits, amount);
     const double price = *rank + estimate.band * top.level + estimate.jitter / 2;
-    if (std::abs(price) < kLargestPrice) estimate.prices[key] = price;
+    if (std::abs(price) < kLargestPrice) estimate.prices[key] = sign * price < 0 ? 0 : price;
   }
 }
 

@@ -55,7 +55,8 @@ struct PathOptions {
 /// Successive shortest paths. Usable arcs must cost at least zero, rounding aside. The work follows
 /// the excess and potentials move no further than they must, so this suits nearly finished flows.
 /// `poll` is called now and then, and may throw.
-Flow shortest_paths(const Network& network, const PathOptions& options, const std::function<void()>& poll);
+Flow shortest_paths(const Network& network, const PathOptions& options,
+                    const std::function<void()>& poll);
 
 /// LEMON's network simplex. Costs may have any sign, and are rounded to about 2⁻⁶⁰ × nodes of
 /// `limit` or of the largest cost. A unit that would need a potential beyond ±`limit` is left where

@@ -35,6 +35,9 @@ struct Pattern {
   [[nodiscard]] Offset edges() const { return static_cast<Offset>(columns.size()); }
 };
 
+/// The numbers from `begin` up to `end`.
+std::vector<Index> indices(Index begin, Index end);
+
 /// How many pairs each column holds.
 std::vector<Index> column_counts(const PatternView& pattern);
 

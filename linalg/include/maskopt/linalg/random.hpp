@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -19,8 +18,7 @@ constexpr std::uint64_t scramble(std::uint64_t counter) {
 
 /// 0 to count − 1 in an order that depends on the seed alone, with any standard library.
 inline std::vector<Index> shuffled(Index count, std::uint64_t seed) {
-  std::vector<Index> order(count);
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<Index> order = indices(0, count);
   for (Index i = 1; i < count; ++i) {
     std::swap(order[i], order[scramble((seed << 32U) + i) % (i + 1)]);
   }

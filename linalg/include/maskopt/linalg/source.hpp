@@ -48,6 +48,10 @@ class Source {
   /// True if every visit computes its rows anew, so that passes are dear.
   [[nodiscard]] virtual bool computed() const { return false; }
 
+  /// For a computed source: the same rows at these ascending columns alone, at that share of the
+  /// cost.
+  [[nodiscard]] virtual std::unique_ptr<Source> narrowed(std::vector<Index> columns) const;
+
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] Index cols() const { return cols_; }
   /// How many values a pass reads.
