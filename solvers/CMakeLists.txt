@@ -12,6 +12,7 @@ maskopt_library(solvers
   src/balance/newton.cpp
   src/balance/path.cpp
   src/balance/problem.cpp
+  src/balance/rounding.cpp
   src/balance/samples.cpp
   src/balance/shortlist.cpp
   src/balance/smoothed_dual.cpp

@@ -109,7 +109,6 @@ class PathFinder {
 
   Flow finish() {
     for (const auto& label : labels_) flow_.potential.push_back(label.potential);
-    flow_.work = work_;
     return std::move(flow_);
   }
 

@@ -39,9 +39,7 @@ HWY_INLINE Index scan_vectors(Tag tag, const Real* HWY_RESTRICT scores, const Ro
   const auto scale = hn::Set(tag, static_cast<Work>(reduction.scale));
   // What float32 lost of the threshold is put back once the difference is small.
   const auto lost = hn::Set(tag, static_cast<Work>((base - reduction.threshold) * reduction.scale));
-  const auto jitter = hn::Set(floats, reduction.jitter);
   const auto least = hn::Set(floats, cutoff);
-  const float* noise = reduction.jitter == 0 ? nullptr : reduction.noise;
   const Index* columns = row.columns;
   const Index last = row.length - lanes;
   const float* narrow = prices.narrow.data();
@@ -65,9 +63,6 @@ HWY_INLINE Index scan_vectors(Tag tag, const Real* HWY_RESTRICT scores, const Ro
       }
       const auto price = by_column<kIndexed>(tag, wide, columns, at);
       reduced = hn::DemoteTo(floats, hn::Mul(hn::Sub(hn::Sub(score, price), threshold), scale));
-    }
-    if (noise != nullptr) {
-      reduced = hn::MulAdd(by_column<kIndexed>(floats, noise, columns, at), jitter, reduced);
     }
     const auto keep = hn::Gt(reduced, least);
     hn::StoreU(hn::Compress(reduced, keep), floats, values + count);

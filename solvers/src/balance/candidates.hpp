@@ -88,7 +88,8 @@ class Candidates {
 
   /// Finds the pairs to list first, and returns the row's ceiling.
   double select(Index i, const linalg::Row& row, const Listing& listing, linalg::Hits& hits) const;
-  void append(Index i, const linalg::Row& row, const Listing& listing, const linalg::Hits& hits,
+  /// Without `drawn` flags, the hits above zero are chosen.
+  void append(Index i, const linalg::Row& row, const linalg::Hits& hits, const std::uint8_t* drawn,
               Block& list) const;
   std::int64_t choose_in_row(int block, Index i, const Pricing& pricing);
   /// Moves the ceilings to new prices.

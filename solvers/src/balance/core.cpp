@@ -5,29 +5,30 @@
 #include <stdexcept>
 
 #include "balance/blocked.hpp"
-#include "tune.hpp"
+#include "balance/rounding.hpp"
 
 namespace maskopt::balancing {
 namespace {
 
 // A key's pairs within this many of its spacings of a threshold are in the core.
-TUNE(kCoreReach, 5);
+constexpr double kCoreReach = 5;
 // Shortest paths may look at each arc this many times the fourth root of the nodes, about the cost
 // of a simplex solve.
-TUNE(kEffort, 8);
-// The simplex may move a price by this many times the jitter.
-TUNE(kJitterLimit, 8);
-// After this many stampedes, a jitter has probably hidden differences that matter.
-TUNE(kStampedesToMislead, 4);
+constexpr double kEffort = 8;
+// Among ties, the simplex may move a price by this many bands.
+constexpr double kTiedLimit = 2;
+// After this many stampedes, the ties have probably hidden differences that matter.
+constexpr int kStampedesToMislead = 2;
 // Rounds that gain no edge are fighting rounding. Each widens what counts as equal, up to a limit.
 constexpr int kMostIdleRounds = 24;
-// With this many keys for each row, a search through a row costs more than pooling saves.
+// With this many keys for each row, searches through rows are dear enough to call for pooling.
 constexpr int kWide = 4;
 
 /// Evens out the spacings, and rounds prices and thresholds to a power of two far below the band.
 /// Sums of those and of scores with few bits are then exact, so ties stay ties.
 Estimate tidy(Estimate estimate) {
-  const double usual = std::max(median(estimate.key_spacing), estimate.band / 1024);
+  const double usual = estimate.tied ? estimate.band / 10
+                                     : std::max(median(estimate.key_spacing), estimate.band / 1024);
   // The more pairs a key has in the band, the more edges rounding will misplace.
   const double crowding = std::sqrt(std::max(1.0, estimate.band / usual / 10));
   for (double& spacing : estimate.key_spacing) {
@@ -55,24 +56,23 @@ Core::Core(const Problem& problem, Estimate estimate)
       estimate_(tidy(std::move(estimate))),
       candidates_(problem, estimate_),
       reach_(problem.keys()) {
-  if (estimate_.jitter == 0) {
-    as_array(reach_) = kCoreReach * as_array(estimate_.key_spacing);
-    return;
+  for (Index j = 0; j < problem.keys(); ++j) {
+    if (!estimate_.tied || untied(estimate_, j)) reach_[j] = kCoreReach * estimate_.key_spacing[j];
   }
-  // The jitter has chosen among ties. No true prices agree with that choice yet, which the simplex
-  // does not mind.
-  run_simplex(build_network(problem, candidates_, prices(), reach_, estimate_.thresholds),
-              kJitterLimit * estimate_.jitter);
+  // No prices agree yet with the choice that was made among ties, which the simplex does not mind.
+  if (estimate_.tied) {
+    run_simplex(build_network(problem, candidates_, prices(), reach_, estimate_.thresholds),
+                kTiedLimit * estimate_.band);
+  }
 }
 
 bool Core::settled() {
   const std::int64_t turned = candidates_.choose_best(prices(), slack_);
   // A price that passes a tie turns a whole block of pairs at once. A few of them in the core
   // bring it back just as well.
-  const bool trusted =
-      state_ == State::balanced || (estimate_.jitter > 0 && state_ != State::fresh);
+  const bool trusted = state_ == State::balanced || (estimate_.tied && state_ != State::fresh);
   if (trusted && idle_rounds_ == 0 && turned > Offset{problem_.keys()} + problem_.rows()) {
-    candidates_.take_back(prices(), 1 << std::min(stampedes_++, 20));
+    candidates_.take_back(prices(), 2 << std::min(2 * stampedes_++, 20));
     state_ = State::stampeded;
     return false;
   }
@@ -89,7 +89,7 @@ std::optional<Infeasibility> Core::rebalance() {
                         idle_rounds_ - 54);
   }
   if (state_ == State::exhausted || state_ == State::stampeded) {
-    double limit = std::max(estimate_.band, kJitterLimit * estimate_.jitter);
+    double limit = kTiedLimit * estimate_.band;
     for (const auto& arc : arcs) {
       limit = std::max(limit, 2 * (state_ == State::exhausted ? std::abs(arc.cost) : -arc.cost));
     }
@@ -133,24 +133,15 @@ void Core::apply(const CoreNetwork& core, const graph::Flow& flow, const char* s
     if (min_load[j] < max_load[j] && std::abs(prices[j]) <= rounding) prices[j] = 0;
   }
   // With every load fixed only differences of prices matter, and the exact price of ties is zero.
-  if (estimate_.jitter > 0 && min_load == max_load) prices -= median(estimate_.prices);
+  if (estimate_.tied && min_load == max_load) prices -= median(estimate_.prices);
   state_ = State::balanced;
   arcs_ = core.network.arcs.size();
   Iteration{.edges = static_cast<double>(arcs_),
             .imbalance = static_cast<double>(imbalance(core.network.nodes)),
-            .cg_steps = static_cast<double>(flow.work),
             .price_change = (rise - rise.mean()).abs().mean()}
       .write(problem_.log, stage, 0.9);
 }
 
-std::optional<Estimate> Core::misled() const {
-  if (estimate_.jitter == 0 || stampedes_ < kStampedesToMislead) return std::nullopt;
-  Estimate estimate = estimate_;
-  for (Index i = 0; i < problem_.rows(); ++i) {
-    const double worst = candidates_.margin(i).worst_chosen;
-    if (std::isfinite(worst)) estimate.thresholds[i] = worst;
-  }
-  return estimate;
-}
+bool Core::misled() const { return estimate_.tied && stampedes_ >= kStampedesToMislead; }
 
 }  // namespace maskopt::balancing

@@ -20,8 +20,8 @@ class Core {
   /// proof if the problem turns out to be infeasible.
   std::optional<Infeasibility> rebalance();
 
-  /// If the jitter seems to have hidden real differences, a start for a closer estimate.
-  [[nodiscard]] std::optional<Estimate> misled() const;
+  /// Whether what the estimate took for ties seem not to be.
+  [[nodiscard]] bool misled() const;
 
   [[nodiscard]] const std::vector<double>& prices() const { return estimate_.prices; }
   [[nodiscard]] Candidates& candidates() { return candidates_; }

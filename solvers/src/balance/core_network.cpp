@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 
 namespace maskopt::balancing {
 namespace {
@@ -98,6 +99,8 @@ CoreNetwork build_network(const Problem& problem, Candidates& candidates,
   nodes = key_nodes(problem, candidates.loads(), prices);
   Offset total = 0;
   for (const Part& part : parts) total += part.count;
+  if (total >= graph::kMostArcs)
+    throw std::length_error("the exact core has grown past 2^30 pairs");
   arcs.resize(total);
   core.flags.reserve(total);
   auto next = arcs.begin();

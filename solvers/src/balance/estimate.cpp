@@ -5,27 +5,28 @@
 
 #include "balance/samples.hpp"
 #include "balance/shortlist.hpp"
-#include "tune.hpp"
 
 namespace maskopt::balancing {
 namespace {
 
 // Free edges for each key on the last band. Fewer would leave the Hessian in pieces.
-TUNE(kLastDegree, 8);
+constexpr double kLastDegree = 8;
 // Edges that it may leave misplaced at far keys, for each node. A sweep mends most of them.
-TUNE(kLastLeftover, 0.1);
+constexpr double kLastLeftover = 0.1;
 // With more rows than this for each key, a pass costs more than the exact core saves by it, and
 // the last band is wider.
-TUNE(kTallness, 4);
+constexpr double kTallness = 4;
 // Free edges for each key at which long rows give way to a shortlist,
-TUNE(kShortlistDegree, 60);
+constexpr double kShortlistDegree = 60;
 // if the list is this much shorter: gathering a price costs about as many reads in a row.
-TUNE(kGatherCost, 10);
+constexpr double kGatherCost = 10;
 constexpr int kMostShortlists = 12;
+// The first lists of Q·Kᵀ are drawn on enough rows to give each key this load.
+constexpr double kListedLoad = 16;
 // A tall problem starts on this many rows for each key, if those are at most a quarter of its rows.
-TUNE(kRowsPerKey, 16);
+constexpr Offset kRowsPerKey = 16;
 // A warm start's first band, as a share of a cold start's.
-TUNE(kWarmBand, 0.15);
+constexpr double kWarmBand = 0.06;
 
 /// Follows the path to its end on all rows.
 void finish_path(const Problem& problem, Estimate& estimate) {
@@ -36,20 +37,22 @@ void finish_path(const Problem& problem, Estimate& estimate) {
   const Leg last{"newton", kLastDegree * keys * std::sqrt(tallness), 0.1, 0.8,
                  kLastLeftover * std::max(problem.rows(), problem.keys())};
   std::ranges::fill(estimate.key_spacing, 0);
+  estimate.tied = false;
 
   const auto on_shortlists = [&](const Leg& leg) {
     const double band = estimate.band;
     for (int lists = 0; lists < kMostShortlists; ++lists) {
       // Another list means that prices are still far off, which calls for the wide band again.
       estimate.band = band;
-      if (follow_shortlist(problem, leg, 1, estimate)) return;
+      if (follow_shortlist(problem, leg, 1, estimate)) break;
     }
+    // A list holds only some of the ties, and the rounding needs the shares of all.
+    if (estimate.tied) follow_path(problem, source, real_degrees(problem), leg, estimate);
   };
   const double listed =
       static_cast<double>(problem.total_width) + first.free_edges + 32.0 * problem.rows();
   if (source.computed()) {
     // Lists drawn at a sample's prices miss pairs that matter, so the first are drawn on few rows.
-    TUNE(kListedLoad, 16);
     const auto stride =
         static_cast<Index>(std::clamp(problem.total_width / keys / kListedLoad, 1.0, 8.0));
     for (int lists = 0; lists < 2 && problem.warm_start.empty(); ++lists) {
@@ -59,7 +62,8 @@ void finish_path(const Problem& problem, Estimate& estimate) {
   } else if (kGatherCost * listed >= static_cast<double>(source.pairs())) {
     const Arrival arrival = follow_path(problem, source, real_degrees(problem), last, estimate);
     sweep_keys(source, indices(0, problem.rows()), false, arrival.lagging, estimate);
-  } else if (follow_path(problem, source, real_degrees(problem), first, estimate).settled) {
+  } else if (follow_path(problem, source, real_degrees(problem), first, estimate).settled &&
+             !estimate.tied) {
     on_shortlists(last);
   }
   // Prices too many bands from the scores overflow float32 along the way.
@@ -90,7 +94,7 @@ double busy_keys(const Problem& problem) {
 Estimate estimate_prices(const Problem& problem) {
   Estimate estimate = starting_point(problem);
   if (problem.total_width == 0) return estimate;
-  const auto some_rows = static_cast<Offset>(kRowsPerKey * problem.keys());
+  const auto some_rows = kRowsPerKey * problem.keys();
   if (!problem.warm_start.empty()) {
     estimate.band *= kWarmBand;
   } else if (4 * some_rows <= problem.rows()) {
@@ -103,7 +107,6 @@ Estimate estimate_prices(const Problem& problem) {
 }
 
 Estimate refine_prices(const Problem& problem, Estimate estimate) {
-  estimate.band = std::exchange(estimate.jitter, 0) / 4;
   finish_path(problem, estimate);
   return estimate;
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "balance/problem.hpp"
-#include "maskopt/linalg/scan.hpp"
+#include "maskopt/linalg/soft_top.hpp"
 
 namespace maskopt::balancing {
 
@@ -12,7 +12,7 @@ namespace maskopt::balancing {
 constexpr double kLargestPrice = 1e290;
 
 /// A point on the path of smoothed solutions. A pair's share of an edge is
-/// about logistic(4 × (score − price − threshold + jitter × noise) / band).
+/// about logistic(4 × (score − price − threshold) / band).
 struct Estimate {
   std::vector<double> prices;
   std::vector<double> thresholds;
@@ -20,9 +20,12 @@ struct Estimate {
   double band = 1;
   /// The band and thresholds are guesses that no evaluation has confirmed.
   bool guessed = true;
-  /// Zero unless ties would keep the band full at any width.
-  double jitter = 0;
-  /// Uniform in [0, 1). Each row reads its own stretch of it, by column.
+  /// Ties keep the band full at any width, so the path ends with many pairs undecided.
+  bool tied = false;
+  linalg::Softness softness{0.01F};
+  /// The load that each key loses for each band that its price rises, when last evaluated.
+  std::vector<float> key_stiffness;
+  /// Uniform in [0, 1). Each row reads its own stretch of it.
   std::vector<float> noise;
   std::size_t noise_stretches = 1;  ///< A power of two.
   /// The usual distance between a key's reduced scores near zero, or 0 before any evaluation.
@@ -47,8 +50,7 @@ void measure_scale(const Problem& problem, Estimate& estimate);
 /// Follows the path until the band holds a few pairs for each key.
 Estimate estimate_prices(const Problem& problem);
 
-/// Takes up the path again at exact prices that were found under a jitter too coarse for the
-/// scores.
+/// Takes up the path again to narrow the band further, where what seemed to be ties were not.
 Estimate refine_prices(const Problem& problem, Estimate estimate);
 
 Degrees<float> real_degrees(const Problem& problem);

@@ -4,18 +4,24 @@
 #include <functional>
 
 #include "balance/candidates.hpp"
+#include "balance/rounding.hpp"
 #include "balance/smoothed_dual.hpp"
-#include "tune.hpp"
 
 namespace maskopt::balancing {
 namespace {
 
 // A key's pairs are listed to this many of its spacings below the thresholds.
-TUNE(kListDepth, 14);
-// Among ties, pairs within this share of that depth of a threshold form the first core.
-TUNE(kTiedCore, 0.4);
-// Finding a row's choice costs about as much as reading this many scores.
-constexpr Offset kWorkPerRow = 256;
+constexpr double kListDepth = 14;
+// Each block rounds ties by itself, and their errors add up in the loads.
+constexpr int kMostTiedBlocks = 4;
+
+linalg::Blocks cut(const Problem& problem, bool tied) {
+  auto blocks =
+      linalg::Blocks::split(problem.rows(), problem.source->pairs() + kWorkPerRow * problem.rows(),
+                            4 * Offset{problem.keys()});
+  if (tied) blocks.count = std::min(blocks.count, kMostTiedBlocks);
+  return blocks;
+}
 
 /// Keeps the `count` best hits, the first among equals.
 void keep_best(linalg::Hits& hits, Offset count) {
@@ -43,18 +49,17 @@ struct Candidates::Listing {
 
 Candidates::Candidates(const Problem& problem, const Estimate& estimate)
     : problem_(problem),
-      blocks_(linalg::Blocks::split(problem.rows(),
-                                    problem.source->pairs() + kWorkPerRow * problem.rows(),
-                                    4 * Offset{problem.keys()})),
+      blocks_(cut(problem, estimate.tied)),
       lists_(blocks_.count),
       margins_(problem.rows()),
       ceiling_prices_(estimate.prices),
       band_(estimate.band),
       depth_(kListDepth * median(estimate.key_spacing)),
-      tied_(estimate.jitter > 0) {
+      tied_(estimate.tied) {
+  if (tied_) depth_ = (estimate.softness.reach + 0.25) * band_;
   // A key whose scores lie far apart is listed deeper, by a discount on its price.
   std::vector<float> discounts(problem.keys());
-  for (Index j = 0; !tied_ && j < problem.keys(); ++j) {
+  for (Index j = 0; j < problem.keys(); ++j) {
     const double discount = std::max(0.0, kListDepth * estimate.key_spacing[j] - depth_);
     ceiling_prices_[j] -= discount;
     discounts[j] = static_cast<float>(discount / band_);
@@ -67,16 +72,22 @@ Candidates::Candidates(const Problem& problem, const Estimate& estimate)
     const Index rows = blocks_.end(b) - blocks_.begin(b);
     list.start.reserve(rows + 1);
     linalg::Hits hits(problem.source->longest_row());
+    std::optional<Rounding> rounding;
+    if (tied_) rounding.emplace(problem, estimate);
     problem.source->visit_range(
         blocks_.begin(b), blocks_.end(b), [&](Index i, const linalg::Row& row) {
           margins_[i].ceiling = select(i, row, listing, hits);
+          if (rounding) {
+            rounding->draw(i, row, hits);
+            margins_[i].ceiling = kInfinity;
+          }
           const Offset end = list.start.back() + hits.count;
           if (end > std::ssize(list.columns)) {
             // Room for the rest of the block at the rate so far, with a little to spare.
             const Offset done = std::ssize(list.start);
             list.resize(std::min(8 * end + 4096, end * rows / done) + end / 4);
           }
-          append(i, row, listing, hits, list);
+          append(i, row, hits, rounding ? rounding->flags.data() : nullptr, list);
         });
     list.resize(list.start.back());
     lists_[b] = std::move(list);
@@ -85,6 +96,7 @@ Candidates::Candidates(const Problem& problem, const Estimate& estimate)
 
 double Candidates::select(Index i, const linalg::Row& row, const Listing& listing,
                           linalg::Hits& hits) const {
+  if (row.length > kLongRow) problem_.team.poll();
   const Offset width = problem_.degrees.width[i];
   const linalg::Reduction reduction = listing.estimate.reduction(i, listing.precise);
   const float cutoff =
@@ -93,7 +105,9 @@ double Candidates::select(Index i, const linalg::Row& row, const Listing& listin
   // The row may need scores so low that their reduced scores overflow.
   if (hits.count < width)
     linalg::scan(row, listing.discounted, linalg::kAllAllowed, kKeepAll, hits);
-  if (hits.count > 4 * (width + kMostAdded)) {
+  for (Index k = 0; k < hits.count; ++k)
+    hits.values[k] -= listing.discounts[row.column(hits.positions[k])];
+  if (!tied_ && hits.count > 4 * (width + kMostAdded)) {
     keep_best(hits, width + kMostAdded);
     return kInfinity;
   }
@@ -103,8 +117,8 @@ double Candidates::select(Index i, const linalg::Row& row, const Listing& listin
          kRounding * std::abs(reduction.threshold);
 }
 
-void Candidates::append(Index i, const linalg::Row& row, const Listing& listing,
-                        const linalg::Hits& hits, Block& list) const {
+void Candidates::append(Index i, const linalg::Row& row, const linalg::Hits& hits,
+                        const std::uint8_t* drawn, Block& list) const {
   const Offset first = list.start.back();
   list.start.push_back(first + hits.count);
   const std::span positions(hits.positions.data(), hits.count);
@@ -112,12 +126,11 @@ void Candidates::append(Index i, const linalg::Row& row, const Listing& listing,
   Index* columns = list.columns.data() + first;
   std::ranges::transform(positions, columns, [row](Index at) { return row.column(at); });
   std::uint8_t* flags = list.flags.data() + first;
-  const float* values = hits.values.data();
-  const float* discounts = listing.discounts.data();
-  const float core = tied_ ? static_cast<float>(kTiedCore * depth_ / band_) : 0;
-  for (std::size_t k = 0; k < positions.size(); ++k) {
-    flags[k] = static_cast<int>(values[k] > discounts[columns[k]]) * kChosen +
-               static_cast<int>(std::abs(values[k]) < core) * kInCore;
+  if (drawn != nullptr) {
+    std::copy_n(drawn, hits.count, flags);
+  } else {
+    std::transform(hits.values.begin(), hits.values.begin() + hits.count, flags,
+                   [](float value) { return value > 0 ? kChosen : 0; });
   }
 }
 

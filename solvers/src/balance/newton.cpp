@@ -4,46 +4,47 @@
 #include <cmath>
 #include <utility>
 
-#include "tune.hpp"
-
 namespace maskopt::balancing {
 namespace {
 
 using Eigen::ArrayXd;
 
 // No price moves further than a radius, which starts here and follows how well steps turn out.
-TUNE(kFirstRadius, 1.6);
+constexpr double kFirstRadius = 1.6;
 constexpr double kLeastRadius = 0.25;
 constexpr double kLargestRadius = 1000;
 // The radius grows by this much after a step that left kUndershoot of its slope.
-TUNE(kRadiusGrowth, 3);
-TUNE(kUndershoot, 0.6);
+constexpr double kRadiusGrowth = 3;
+constexpr double kUndershoot = 0.6;
 // A step is cut back if the slope along it has turned by this share.
-TUNE(kOvershoot, 0.5);
+constexpr double kOvershoot = 0.5;
 // A key whose scores lie far apart may always move by this many of its spacings.
-TUNE(kSpacingsPerStep, 3);
+constexpr double kSpacingsPerStep = 3;
 // This share of the stiffness keeps a balanced cluster with no outside pairs from wandering.
-TUNE(kLeastDamping, 0.003);
+constexpr double kLeastDamping = 0.003;
 // This share leaves clusters nearly where they are.
-TUNE(kLocalDamping, 1);
+constexpr double kLocalDamping = 1;
 // The sampled Hessian makes a closer solve pointless.
-TUNE(kCgTolerance, 0.05);
-TUNE(kTangentTolerance, 0.1);
-TUNE(kTangentDamping, 0.5);
+constexpr double kCgTolerance = 0.07;
+constexpr double kTangentTolerance = 0.1;
 constexpr int kCgSteps = 50;
+// Damping by this share of the drift keeps the step along the tangent short.
+constexpr double kTangentDamping = 0.3;
 // How far a threshold may have moved, after a Newton step and after any other change.
-TUNE(kShortSlack, 0.1);
-TUNE(kLongSlack, 0.25);
+constexpr float kShortSlack = 0.1F;
+constexpr float kLongSlack = 0.25F;
 // A key is lost if its load is this far off and its stiffness this faint, as shares of its due.
 constexpr double kLostMiss = 0.7;
-TUNE(kLostStiffness, 0.02);
+constexpr double kLostStiffness = 0.02;
 // A sweep pays when lost keys hold this share of the imbalance.
-TUNE(kLostShare, 0.15);
+constexpr double kLostShare = 0.15;
 // A key lags if it misses this many edges, and more than it would gain over this many bands.
-TUNE(kLaggingMiss, 5);
-TUNE(kLaggingBands, 1);
+constexpr double kLaggingMiss = 5;
+constexpr double kLaggingBands = 1;
 // Lagging keys are worth a sweep once they miss this many edges in all.
-TUNE(kLeastLagging, 16);
+constexpr double kLeastLagging = 16;
+// A cluster that takes a long step is taken to leave this share of its surplus.
+constexpr double kClusterDoubt = 0.2;
 
 ArrayXd widen(const std::vector<float>& values) {
   return Eigen::Map<const Eigen::ArrayXf>(values.data(), std::ssize(values)).cast<double>();
@@ -75,7 +76,7 @@ Newton::Newton(const linalg::Source& source, const Degrees<float>& degrees,
 ArrayXd Newton::prices_in_bands() const { return as_array(estimate_.prices) / estimate_.band; }
 
 void Newton::evaluate() {
-  dual_.evaluate(estimate_, static_cast<float>(thresholds_fresh_ ? kShortSlack : kLongSlack));
+  dual_.evaluate(estimate_, thresholds_fresh_ ? kShortSlack : kLongSlack);
   stiffness_ = dual_.stiffness.max(0.5 * dual_.loads.min(1)).max(0.01);
   wish_ = dual_.loads + stiffness_ * prices_in_bands();
   if (has_slack_) shift_prices();
@@ -127,8 +128,6 @@ bool Newton::retreat() {
 }
 
 std::vector<LostKey> Newton::lost_keys(Lost kind) const {
-  // A quantile knows nothing of the jitter, so among ties it is worse than a lagging price.
-  if (kind == Lost::lagging && estimate_.jitter > 0) return {};
   const double usual_stiffness = stiffness_.mean() + 1;
   std::vector<LostKey> lost;
   double lost_load = 0;
@@ -199,18 +198,16 @@ int Newton::step(bool local) {
 
 void Newton::narrow(double factor) {
   const ArrayXd drift = (1 - factor) * dual_.drift;
-  // Damping by the drift, too, keeps this step short.
   const ArrayXd damping = kTangentDamping * drift.abs();
   system_.column_side = drift;
   system_.column_extra += damping.matrix();
   const auto tangent = linalg::solve(system_, Eigen::VectorXd::Zero(step_.size()),
                                      {kTangentTolerance, kCgSteps}, team_);
   const auto extra = system_.column_extra.array();
-  TUNE(kOwnTangent, 1);
   const ArrayXd own = extra.isInf().select(
       0.0, drift / (stiffness_ + 0.5 * drift.abs()) - drift / (sampled_ + extra));
   const ArrayXd before = as_array(estimate_.prices);
-  take(tangent.columns.array() + kOwnTangent * own, tangent.rows);
+  take(tangent.columns.array() + own, tangent.rows);
   auto prices = as_array(estimate_.prices);
   if (has_slack_) prices = (min_load_ < max_load_ && prices * before <= 0).select(0.0, prices);
   as_array(estimate_.thresholds) += (1 - factor) * estimate_.band * dual_.centres;
@@ -218,11 +215,6 @@ void Newton::narrow(double factor) {
   step_.setZero();
   radius_ = kFirstRadius;
   thresholds_fresh_ = false;
-}
-
-void Newton::add_jitter(double size) {
-  estimate_.jitter = size;
-  as_array(estimate_.thresholds) += size / 2;
 }
 
 void Newton::take(ArrayXd step, const Eigen::VectorXd& sampled_row_step) {
@@ -247,8 +239,7 @@ double Newton::leftover() const {
   const ArrayXd doubt = (step_ - step_.min(1).max(-1).mean()).abs().min(1);
   const double keys = (surplus_.abs() * doubt - 2).max(0).sum();
   const double clusters = (doubt > 0.4).select(surplus_ * step_.sign(), 0.0).sum();
-  TUNE(kClusters, 0.2);
-  return std::max(keys, kClusters * clusters);
+  return std::max(keys, kClusterDoubt * clusters);
 }
 
 }  // namespace maskopt::balancing

@@ -30,8 +30,6 @@ class Newton {
 
   /// Narrows the band, and carries prices and thresholds along the tangent of the path.
   void narrow(double factor);
-  /// Breaks ties with noise of this size.
-  void add_jitter(double size);
 
   /// The last step's usual length. A common shift does not count, and a few long ways count little.
   [[nodiscard]] double length() const;

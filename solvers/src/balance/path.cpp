@@ -4,38 +4,40 @@
 #include <cmath>
 
 #include "balance/newton.hpp"
-#include "tune.hpp"
 
 namespace maskopt::balancing {
 namespace {
 
 // After a step this short, in bands, Newton's method converges on a narrower band too.
-TUNE(kShortStep, 0.15);
+constexpr double kShortStep = 0.15;
 // The band narrows while keys that are far off leave at most this many edges for each free edge.
-TUNE(kLeftoverToNarrow, 0.05);
+constexpr double kLeftoverToNarrow = 0.05;
 // Among ties a whole cluster must be right to a few edges: this many for each node.
-TUNE(kTiedLeftover, 0.02);
+constexpr double kTiedLeftover = 0.02;
 // The band narrows by this factor for each band of the last step's length, within these limits.
-TUNE(kPace, 3);
-TUNE(kFastestNarrowing, 0.12);
-TUNE(kUsualNarrowing, 0.3);
+constexpr double kPace = 3;
+constexpr double kFastestNarrowing = 0.12;
+constexpr double kUsualNarrowing = 0.3;
 constexpr double kSlowestNarrowing = 0.6;
-// A band that keeps this share of its edges when narrowed, this many times running, holds ties.
-TUNE(kStallShare, 0.8);
-TUNE(kStallsBeforeJitter, 2);
+// A band holds ties if, when narrowed, it keeps this share of its edges and loses at most this many
+// for each key. What is not tied is then as narrow as a last band.
+constexpr double kStallShare = 0.75;
+constexpr double kStallLoss = 10;
+// Ties that leave at most this many times the wanted edges can all go into the core.
+constexpr double kFewTies = 2;
+// Ties are rounded once the loads are this close, in edges for each key.
+constexpr double kTiedImbalance = 1;
 // From this share on, ties are likely enough to call for care.
-TUNE(kTiedShare, 0.55);
-// The jitter, as a share of the last band without it.
-TUNE(kJitter, 1);
+constexpr double kTiedShare = 0.55;
 // After this many steps on one band the path goes on with what it has, unless that is hopeless.
-TUNE(kPatience, 8);
+constexpr int kPatience = 8;
 // Infeasible problems never settle; the exact core takes over.
 constexpr int kStepsPerBand = 20;
 constexpr int kMostSteps = 120;
 // With this many times the mask's edges misplaced, prices are far larger than what decides a row.
-TUNE(kHopelessImbalance, 1.4);
+constexpr double kHopelessImbalance = 1.4;
 // The share of keys that may reach a leash before the leg ends.
-TUNE(kHeldShare, 0.02);
+constexpr double kHeldShare = 0.02;
 
 class Walk {
  public:
@@ -55,7 +57,14 @@ class Walk {
       ++steps_on_band_;
       if (!improve()) continue;
       if (std::isfinite(leg_.leash) && !keep_on_leash()) break;
-      if (newton_.free_edges() <= leg_.free_edges) {
+      const bool few = newton_.free_edges() <= (stalled() ? kFewTies : 1) * leg_.free_edges;
+      if (estimate_.tied || (stalled() && !few)) {
+        const bool close = newton_.imbalance() <= kTiedImbalance * source_.cols();
+        if (!(close || steps_on_band_ >= kPatience) || !settled(leftover_to_narrow())) continue;
+        estimate_.tied = true;
+        return {true};
+      }
+      if (few) {
         if (settled(std::min(leg_.leftover, leftover_to_narrow()))) {
           return {true, newton_.lost_keys(Newton::Lost::lagging)};
         }
@@ -129,8 +138,14 @@ class Walk {
     return ((moved - usual).abs() > leg_.leash).cast<double>().mean() < kHeldShare;
   }
 
+  [[nodiscard]] bool stalled() const {
+    const double edges = newton_.free_edges();
+    return edges >
+           std::max(kStallShare * edges_before_, edges_before_ - kStallLoss * source_.cols());
+  }
+
   [[nodiscard]] bool tied() const {
-    return estimate_.jitter > 0 || newton_.free_edges() > kTiedShare * edges_before_;
+    return estimate_.tied || newton_.free_edges() > kTiedShare * edges_before_;
   }
 
   [[nodiscard]] double leftover_to_narrow() const {
@@ -147,20 +162,12 @@ class Walk {
 
   void narrow() {
     const double edges = newton_.free_edges();
-    const bool stalled = edges > kStallShare * edges_before_ && estimate_.jitter == 0;
-    stalls_ = stalled ? stalls_ + 1 : 0;
-    TUNE(kSureShare, 2);
-    if (stalled && edges > kSureShare * edges_before_) ++stalls_;
-    TUNE(kTiedNarrowing, 0.3);
     const double safe =
-        tied() && estimate_.jitter == 0
-            ? kTiedNarrowing
-            : std::clamp(kPace * newton_.length(), kFastestNarrowing, kUsualNarrowing);
+        tied() ? kUsualNarrowing
+               : std::clamp(kPace * newton_.length(), kFastestNarrowing, kUsualNarrowing);
     edges_before_ = edges;
     steps_on_band_ = 0;
-    const double band = estimate_.band;
     newton_.narrow(std::clamp(0.8 * leg_.free_edges / edges, safe, kSlowestNarrowing));
-    if (stalls_ >= kStallsBeforeJitter) newton_.add_jitter(kJitter * band);
   }
 
   const Problem& problem_;
@@ -173,7 +180,6 @@ class Walk {
   double edges_before_ = kInfinity;  ///< On the band before this one.
   int steps_ = 0;
   int steps_on_band_ = 0;
-  int stalls_ = 0;
   int restarts_ = 0;
   int next_rescue_ = 0;
 };

@@ -12,6 +12,10 @@
 namespace maskopt::balancing {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// A block of longer rows may take a second, so passes poll at each of them.
+constexpr Index kLongRow = 1 << 14;
+/// Handling a row costs about as much as reading this many scores.
+constexpr Offset kWorkPerRow = 256;
 
 /// One width for each row and one pair of bounds for each key.
 template <class Number>

@@ -4,18 +4,17 @@
 
 #include "balance/path.hpp"
 #include "maskopt/linalg/random.hpp"
-#include "tune.hpp"
 
 namespace maskopt::balancing {
 namespace {
 
 // Pairs of each row in a sample of Q·Kᵀ: about a hundredth of a pass at 32768 keys.
-TUNE(kSampledPairs, 384);
+constexpr Index kSampledPairs = 384;
 // Free edges for each key on a sample's last band. A narrower band would fit the sample's noise.
-TUNE(kDegreeOnPairs, 12);
-TUNE(kDegreeOnRows, 30);
+constexpr double kDegreeOnPairs = 12;
+constexpr double kDegreeOnRows = 30;
 // A cluster that the sample leaves far off would take a whole pass for each short move.
-TUNE(kLeftoverOnPairs, 10);
+constexpr double kLeftoverOnPairs = 10;
 constexpr double kShareOfWork = 0.1;
 
 /// Some of a source's rows, spread at random.
@@ -70,8 +69,8 @@ void start_on_some_rows(const Problem& problem, Index count, Estimate& estimate)
 }
 
 void start_on_some_pairs(const Problem& problem, Estimate& estimate) {
-  const auto source = linalg::sample_product(
-      problem.scores, std::min(static_cast<Index>(kSampledPairs), problem.keys()), problem.team);
+  const auto source =
+      linalg::sample_product(problem.scores, std::min(kSampledPairs, problem.keys()), problem.team);
   // Each row and key gets the share of its degree that it has of its pairs.
   Degrees<float> degrees = real_degrees(problem);
   std::vector<Index> drawn(problem.keys());

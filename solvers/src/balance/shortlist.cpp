@@ -5,13 +5,12 @@
 
 #include "balance/smoothed_dual.hpp"
 #include "maskopt/linalg/random.hpp"
-#include "tune.hpp"
 
 namespace maskopt::balancing {
 namespace {
 
 // A row lists twice its width and this many pairs more.
-TUNE(kSparePairs, 128);
+constexpr float kSparePairs = 128;
 // Where a pass is cheap, it stops this many bands below its threshold if that comes first.
 constexpr float kCheapDepth = 2.5;
 constexpr float kDearDepth = 100;
@@ -20,13 +19,13 @@ constexpr float kSharpness = 4;
 // The next row's scan starts this many bands below the last row's edge.
 constexpr float kAllowance = 0.08F;
 // The band is narrowed until the list is this many bands deep.
-TUNE(kBandsDeep, 1.5);
+constexpr double kBandsDeep = 1.5;
 // Prices may fall by this share of the list's depth.
-TUNE(kLeash, 1);
+constexpr double kLeash = 1;
 // Past this share of the depth, a key is priced again on all its pairs.
-TUNE(kSafeDepth, 0.6);
+constexpr double kSafeDepth = 0.6;
 // If more than one key in this many needs that, the others are in doubt too.
-TUNE(kKeysPerLost, 30);
+constexpr Index kKeysPerLost = 30;
 
 /// Lists rows one after another, as scores less the row's threshold, in bands.
 class Lister {
@@ -42,6 +41,7 @@ class Lister {
 
   /// Moves the row's threshold to its last chosen pair. Returns how far below that the list ends.
   float add(Index i, const linalg::Row& row) {
+    if (row.length > kLongRow) problem_.team.poll();
     const auto width = static_cast<float>(problem_.degrees.width[i]);
     const float most = 2 * width + kSparePairs;
     const linalg::Reduction reduction = estimate_.reduction(i, precise_);
@@ -61,12 +61,11 @@ class Lister {
     edge_ = foot + std::max(0.0F, top_.level / kSharpness);
     estimate_.thresholds[i] += (foot + level) * estimate_.band;
 
-    const float* lots = estimate_.noise_of(~i);
+    const float* lots = estimate_.noise_of(i);
     for (Index k = 0; k < hits_.count; ++k) {
       if (top_.shares[k] <= lots[k]) continue;
       const Index j = row.column(hits_.positions[k]);
-      list.add(j, hits_.values[k] / kSharpness - level - reduction.jitter * reduction.noise[j] +
-                      prices_.wide[j] * reduction.scale);
+      list.add(j, hits_.values[k] / kSharpness - level + prices_.wide[j] * reduction.scale);
     }
     list.end_row();
     return foot + level - edge_;
@@ -89,13 +88,13 @@ void change_unit(Estimate& estimate, double factor) {
   as_array(estimate.prices) *= factor;
   as_array(estimate.thresholds) *= factor;
   as_array(estimate.key_spacing) *= factor;
-  estimate.jitter *= factor;
   estimate.band *= factor;
 }
 
 }  // namespace
 
 bool follow_shortlist(const Problem& problem, Leg leg, Index stride, Estimate& estimate) {
+  estimate.tied = false;
   Degrees<float> degrees = real_degrees(problem);
   for (Index i = 0; i < problem.rows(); ++i) {
     if (linalg::scramble(i / stride) % stride != static_cast<unsigned>(i % stride))

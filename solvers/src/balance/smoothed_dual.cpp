@@ -2,31 +2,28 @@
 
 #include <algorithm>
 
-#include "tune.hpp"
-
 namespace maskopt::balancing {
 namespace {
 
 // The Hessian keeps about this many pairs of each row and key. That gives the Newton step to about
 // a quarter, which is no worse than the Hessian's own change over a step.
-TUNE(kSampledDegree, 12);
+constexpr float kSampledDegree = 12;
 // Shares are cut off at this part of the mean share, and at kLargestTail.
-TUNE(kTailShare, 0.1);
-TUNE(kLargestTail, 0.01);
+constexpr double kTailShare = 0.1;
+constexpr double kLargestTail = 0.01;
 // A key with this many undecided pairs shows how closely its scores lie.
 constexpr double kTellingDegree = 8;
-TUNE(kKeptSpacing, 3);
+// A key with fewer keeps what a wider band showed, up to this many times what this band shows.
+constexpr double kKeptSpacing = 3;
+// Rows up to this long cost less to take whole than to scan again after a poor guess.
 constexpr Index kShortRow = 256;
-// Finding a row's level costs about as much as reading this many scores.
-constexpr Offset kWorkPerRow = 256;
 
 }  // namespace
 
 linalg::Softness softness_for(const linalg::Source& source, const std::vector<float>& width) {
   const double total = Eigen::Map<const Eigen::VectorXf>(width.data(), std::ssize(width)).sum();
   const double mean = total / static_cast<double>(source.pairs() + 1);
-  return linalg::Softness(
-      static_cast<float>(std::clamp(kTailShare * mean, 1e-3, 1.0 * kLargestTail)));
+  return linalg::Softness(static_cast<float>(std::clamp(kTailShare * mean, 1e-3, kLargestTail)));
 }
 
 SmoothedDual::SmoothedDual(const linalg::Source& source, const std::vector<float>& width,
@@ -44,7 +41,6 @@ void SmoothedDual::evaluate(Estimate& estimate, float slack) {
   const linalg::Prices prices(estimate.prices);
   const bool precise = estimate.needs_float64();
   const float reach = softness.reach;
-  // Short rows cost less to take whole than to scan again.
   if (estimate.guessed && source_.longest_row() <= kShortRow) slack = -kKeepAll;
   team_.run(blocks_.count, [&](int b) {
     Part part = std::move(parts_[b]);
@@ -58,6 +54,7 @@ void SmoothedDual::evaluate(Estimate& estimate, float slack) {
     linalg::SoftTop top(source_.longest_row(), softness);
     source_.visit_range(blocks_.begin(b), blocks_.end(b), [&](Index i, const linalg::Row& row) {
       if (width_[i] == 0) return;
+      if (row.length > kLongRow) team_.poll();
       scan_until(row, prices, estimate.reduction(i, precise), -reach - slack, hits,
                  [&](float cutoff) {
                    const bool whole = cutoff == kKeepAll || hits.count == row.length;
@@ -104,6 +101,7 @@ void SmoothedDual::gather(Estimate& estimate) {
   stiffness.setZero(keys);
   drift.setZero(keys);
   free_edges = 0;
+  estimate.softness = softness;
   sample.row_start.resize(1);
   sample.columns.clear();
   weights.clear();
@@ -127,7 +125,7 @@ void SmoothedDual::gather(Estimate& estimate) {
   // Where shares are small, a key has more undecided pairs than its stiffness says.
   const double pairs_per_stiffness = std::max(1.0, free_edges / (1.5 * stiffness.sum() + 1));
   for (Index j = 0; j < keys; ++j) {
-    // With few pairs in this band, a key keeps what a wider band showed.
+    estimate.key_stiffness[j] = static_cast<float>(stiffness[j]);
     const double degree = pairs_per_stiffness * stiffness[j];
     const double seen = estimate.band / (degree + 2);
     double& spacing = estimate.key_spacing[j];

@@ -17,11 +17,11 @@ BalanceResult infeasible(Infeasibility proof) {
   return result;
 }
 
-Certified solve_from(const Problem& problem, Estimate estimate, int refinements = 0) {
-  Core core(problem, std::move(estimate));
+Certified solve_from(const Problem& problem, const Estimate& estimate, int refinements = 0) {
+  Core core(problem, estimate);
   while (!core.settled()) {
-    if (auto start = core.misled(); start && refinements < kMostRefinements) {
-      return solve_from(problem, refine_prices(problem, std::move(*start)), refinements + 1);
+    if (core.misled() && refinements < kMostRefinements) {
+      return solve_from(problem, refine_prices(problem, estimate), refinements + 1);
     }
     if (auto proof = core.rebalance()) return {infeasible(std::move(*proof)), Proof::holds};
   }

@@ -6,7 +6,6 @@
 
 #include "balance/estimate.hpp"
 #include "maskopt/linalg/random.hpp"
-#include "tune.hpp"
 
 namespace maskopt::balancing {
 namespace {
@@ -20,7 +19,7 @@ constexpr Index kFewRows = 3;
 // Scores this many binades further from the row's best than all nearer ones stand for "forbidden".
 constexpr int kOutlierBinades = 10;
 // The first band, in standard deviations of a row.
-TUNE(kColdBand, 1.2);
+constexpr double kColdBand = 0.9;
 // float32 resolves a band that is at least this share of the prices.
 constexpr double kNarrowestFloatBand = 0x1p-14;
 constexpr std::size_t kNoiseStretches = 4096;
@@ -96,7 +95,7 @@ const float* Estimate::noise_of(Index i) const {
 }
 
 linalg::Reduction Estimate::reduction(Index i, bool precise) const {
-  return {thresholds[i], 1 / band, precise, static_cast<float>(jitter / band), noise_of(i)};
+  return {thresholds[i], 1 / band, precise};
 }
 
 Estimate starting_point(const Problem& problem) {
@@ -110,6 +109,7 @@ Estimate starting_point(const Problem& problem) {
     start.noise[at] = static_cast<float>(static_cast<int>(linalg::scramble(~at) >> 40U)) * 0x1p-24F;
   }
   start.key_spacing.resize(problem.keys());
+  start.key_stiffness.resize(problem.keys());
   measure_scale(problem, start);
   return start;
 }

@@ -82,7 +82,7 @@ void sweep_keys(const linalg::Source& source, std::vector<Index> rows, bool roug
           static_cast<float>(std::clamp((value - *rank) / estimate.band, -8.0, 8.0));
     }
     top.fill(hits, amount);
-    const double price = *rank + estimate.band * top.level + estimate.jitter / 2;
+    const double price = *rank + estimate.band * top.level;
     if (std::abs(price) < kLargestPrice) estimate.prices[key] = sign * price < 0 ? 0 : price;
   }
 }

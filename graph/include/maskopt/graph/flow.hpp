@@ -9,6 +9,9 @@
 
 namespace maskopt::graph {
 
+/// Both ends of every arc are numbered in 32 bits.
+constexpr std::int64_t kMostArcs = std::int64_t{1} << 30;
+
 /// A flow to be completed: move every node's excess to a deficit, or to the ground, at least cost.
 ///
 /// The ground gives and takes any amount, which is how a node's degree becomes an interval.
@@ -36,7 +39,6 @@ struct Flow {
 
   std::vector<std::uint8_t> used;  ///< 1 for each arc that carries its unit.
   std::vector<double> potential;
-  std::size_t work = 0;
   bool exhausted = false;  ///< The effort ran out first.
   Blocked blocked = Blocked::no;
   /// If blocked, 1 for each node of a set that holds the excess and that no usable arc leaves, or

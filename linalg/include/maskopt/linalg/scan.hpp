@@ -31,14 +31,12 @@ struct Prices {
   Buffer<float> narrow;
 };
 
-/// Defines the reduced score (score − price − threshold) × scale + jitter × noise[column].
+/// Defines the reduced score (score − price − threshold) × scale.
 struct Reduction {
   double threshold = 0;
   double scale = 1;
   /// Subtracts in float64 even when the scores are float32, at about twice the cost.
   bool precise = false;
-  float jitter = 0;
-  const float* noise = nullptr;
 };
 
 /// Makes the reduced score 0 for every allowed pair with a finite price, however large its score.

@@ -69,7 +69,7 @@ struct BalanceResult {
 
   /// Present when the status is infeasible: the proof for the first such item.
   std::optional<Infeasibility> infeasibility;
-  /// Newton steps plus exact rounds, over all items.
+  /// The rows of the trace: Newton steps, sweeps and exact rounds, over all items.
   std::int64_t iterations = 0;
   double seconds = 0;
   Trace trace;
