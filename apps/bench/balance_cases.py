@@ -141,6 +141,27 @@ def warm_tables(title: str, families: Sequence[Family]) -> list[Table]:
     ]
 
 
+def tie_tables(title: str, families: Sequence[Family]) -> list[Table]:
+    tokens = np.random.default_rng(6).integers(0, 64, 1024)
+    ties: dict[str, Callable[[Matrix], Any]] = {
+        "constant": np.ones_like,
+        "integers 0 to 3": lambda s: np.searchsorted(np.quantile(s, [0.25, 0.5, 0.75]), s),
+        "64 distinct tokens": lambda s: s[np.ix_(tokens, tokens)],
+        "float16": lambda s: s.astype(np.float16),
+    }
+    rows = []
+    for family in families:
+        scores = attention(1024, 1024, 64, 1, family).values[0]
+        plain = time_maskopt(scores, width=64).seconds
+        tied = {
+            name: time_maskopt(np.ascontiguousarray(make(scores), np.float32), width=64).seconds
+            for name, make in ties.items()
+        }
+        details = {name: duration(seconds) for name, seconds in {"untied": plain, **tied}.items()}
+        rows.append(Row(family.name, max(tied.values()) / plain, details))
+    return [Table(title, Target("slowest ties ÷ untied", 3, at_most=True), rows)]
+
+
 CASES = (
     Case(
         "1024",
@@ -170,5 +191,6 @@ CASES = (
         partial(against_peers, partial(attention, 128, 128, 16, 256), 10),
     ),
     Case("warm", "1024 × 1024, w = 64, warm start after Gaussian drift of the scores", warm_tables),
+    Case("ties", "1024 × 1024, w = 64, with ties", tie_tables),
     Case("32768", "32768 × 32768, w = 64, from Q and K", footprint_tables, every_head=False),
 )

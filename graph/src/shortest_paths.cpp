@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <span>
 #include <utility>
@@ -89,7 +88,7 @@ class PathFinder {
       while (kSign * nodes_[node].excess > 0) {
         Target best;
         for (const Link& link : links<kSign>(node)) {
-          const double cost = reduced_cost(link, labels_[node].potential);
+          const double cost = reduced_cost<kSign>(link, labels_[node].potential);
           if (cost < best.distance) {
             best = {link.other, false, cost};
             labels_[link.other].side = link.side;
@@ -170,9 +169,10 @@ class PathFinder {
             links_.data() + (kSign == kForward ? split : end)};
   }
 
-  /// It has the sign of the direction, but for rounding, which is as harmless in either sign.
+  /// Rounding may leave it just below zero, which counts as zero.
+  template <Direction kSign>
   [[nodiscard]] double reduced_cost(const Link& link, double potential) const {
-    return std::abs(link.cost - potential + labels_[link.other].potential);
+    return std::max(0.0, kSign * (link.cost - potential + labels_[link.other].potential));
   }
 
   /// Dijkstra's search for the nearest node that can take the unit.
@@ -217,7 +217,7 @@ class PathFinder {
     work_ += all.size() + 1;
     Link* next = improved_.data();
     for (const Link& link : all) {
-      const double reach = distance + reduced_cost(link, potential);
+      const double reach = distance + reduced_cost<kSign>(link, potential);
       *next = {reach, link.other, link.side};
       next += static_cast<int>(reach < std::min(labels_[link.other].distance, limit));
     }

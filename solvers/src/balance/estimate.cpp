@@ -11,8 +11,8 @@ namespace {
 
 // Free edges for each key on the last band. Fewer would leave the Hessian in pieces.
 constexpr double kLastDegree = 8;
-// Edges that it may leave misplaced at far keys, for each node. A sweep mends most of them.
-constexpr double kLastLeftover = 0.1;
+// Edges that it may leave misplaced at far keys. Each costs the core a search of all its arcs.
+constexpr double kLastLeftover = 50;
 // With more rows than this for each key, a pass costs more than the exact core saves by it, and
 // the last band is wider.
 constexpr double kTallness = 4;
@@ -35,7 +35,7 @@ void finish_path(const Problem& problem, Estimate& estimate) {
   const double tallness = std::max(1.0, problem.rows() / (kTallness * problem.keys()));
   const Leg first{"newton", kShortlistDegree * keys, 0.1, 0.5};
   const Leg last{"newton", kLastDegree * keys * std::sqrt(tallness), 0.1, 0.8,
-                 kLastLeftover * std::max(problem.rows(), problem.keys())};
+                 kLastLeftover * tallness};
   std::ranges::fill(estimate.key_spacing, 0);
   estimate.tied = false;
 

@@ -155,7 +155,10 @@ class Walk {
 
   [[nodiscard]] bool settled(double leftover) const {
     // On a leash, keys that lag may never catch up. They are swept afterwards.
-    const bool tolerant = std::isfinite(leg_.leash) && steps_on_band_ >= 3;
+    const bool tolerant =
+        std::isfinite(leg_.leash) &&
+        steps_on_band_ >=
+            (std::isfinite(leg_.leftover) && newton_.free_edges() <= leg_.free_edges ? 6 : 3);
     if (newton_.length() <= kShortStep && (tolerant || newton_.leftover() <= leftover)) return true;
     return steps_on_band_ >= kPatience && newton_.imbalance() < 0.3 * newton_.free_edges();
   }

@@ -1,7 +1,6 @@
 #include "balance/shortlist.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "balance/smoothed_dual.hpp"
 #include "maskopt/linalg/random.hpp"
@@ -48,7 +47,7 @@ class Lister {
     float cutoff = std::max(edge_ - kAllowance, deepest_);
     for (float step = 0.1F;; step *= 2) {
       linalg::scan(row, prices_, reduction, cutoff, hits_);
-      const float least = cutoff > deepest_ ? 0.8F * most : width + 16;
+      const float least = cutoff > deepest_ ? 0.6F * most : width + 16;
       if (hits_.count >= least || hits_.count == problem_.allowed[i] || cutoff == kKeepAll) break;
       cutoff = step < kDearDepth ? cutoff - step : kKeepAll;
     }
@@ -91,74 +90,98 @@ void change_unit(Estimate& estimate, double factor) {
   estimate.band *= factor;
 }
 
-}  // namespace
-
-bool follow_shortlist(const Problem& problem, Leg leg, Index stride, Estimate& estimate) {
-  estimate.tied = false;
+/// The degrees of the problem on one row in each `stride`. The other rows have no width.
+Degrees<float> thinned_degrees(const Problem& problem, Index stride) {
   Degrees<float> degrees = real_degrees(problem);
+  double total = 0;
   for (Index i = 0; i < problem.rows(); ++i) {
-    if (linalg::scramble(i / stride) % stride != static_cast<unsigned>(i % stride))
-      degrees.width[i] = 0;
+    const auto lot = static_cast<Index>(linalg::scramble(i / stride) % stride);
+    total += degrees.width[i] = lot == i % stride ? degrees.width[i] : 0;
   }
-  const auto share =
-      static_cast<float>(std::reduce(degrees.width.begin(), degrees.width.end(), 0.0) /
-                         static_cast<double>(problem.total_width));
-  for (Index j = 0; j < problem.keys(); ++j) scale_loads(degrees, j, share);
+  for (Index j = 0; j < problem.keys(); ++j) {
+    scale_loads(degrees, j, total / static_cast<double>(problem.total_width));
+  }
+  return degrees;
+}
 
-  const linalg::Source& source = *problem.source;
-  const auto blocks = linalg::Blocks::split(source.rows(), source.pairs(), 0);
+struct Shortlist {
+  std::unique_ptr<linalg::Source> source;
+  double depth;  ///< How many bands below its threshold the usual row is listed.
+};
+
+/// Lists the ascending `rows`, leaves the others empty, and corrects the thresholds.
+Shortlist draw_shortlist(const Problem& problem, const std::vector<Index>& rows,
+                         Estimate& estimate) {
+  const auto blocks = linalg::Blocks::split(problem.rows(), problem.source->pairs(), 0);
   const linalg::Prices prices(estimate.prices);
   const bool precise = estimate.needs_float64();
   std::vector<linalg::RowBlock<float>> lists(blocks.count);
-  std::vector<double> depths(source.rows(), kInfinity);
+  std::vector<double> depths(rows.size());
+  std::vector<double> moves(rows.size());
   problem.team.run(blocks.count, [&](int b) {
     Lister lister(problem, prices, precise, estimate);
-    std::vector<Index> rows;
-    for (Index i = blocks.begin(b); i < blocks.end(b); ++i) {
-      if (degrees.width[i] > 0) rows.push_back(i);
-    }
     auto& start = lister.list.start;
-    source.visit(rows, [&](Index i, const linalg::Row& row) {
+    const std::span own(std::ranges::lower_bound(rows, blocks.begin(b)),
+                        std::ranges::lower_bound(rows, blocks.end(b)));
+    Offset next = own.data() - rows.data();
+    problem.source->visit(own, [&](Index i, const linalg::Row& row) {
       start.resize(i - blocks.begin(b) + 1, start.back());
-      depths[i] = lister.add(i, row);
+      const double guess = estimate.thresholds[i];
+      depths[next] = lister.add(i, row);
+      moves[next++] = estimate.thresholds[i] - guess;
     });
     start.resize(blocks.end(b) - blocks.begin(b) + 1, start.back());
     lists[b] = lister.list;  // A copy sheds the spare capacity.
   });
-  const auto shortlist = linalg::make_source(problem.keys(), std::move(lists));
+  // The thresholds of the rows left out are probably off by as much as the others were.
+  const double usual_move = median(std::move(moves));
+  as_array(estimate.thresholds) += usual_move;
+  for (const Index i : rows) estimate.thresholds[i] -= usual_move;
+  return {linalg::make_source(problem.keys(), std::move(lists)),
+          std::max(median(std::move(depths)), 0.2)};
+}
 
-  const double unit = estimate.band;
-  const std::vector<double> base =
-      std::exchange(estimate.thresholds, std::vector<double>(problem.rows()));
-  change_unit(estimate, 1 / unit);
-  std::erase(depths, kInfinity);
-  const double depth = std::max(median(std::move(depths)), 0.2);
-  estimate.band = std::min(depth / kBandsDeep, 1.0);
-  leg.local = stride > 1;
-  leg.leash = kLeash * depth;
-  const std::vector<double> origin = estimate.prices;
-  Arrival arrival = follow_path(problem, *shortlist, degrees, leg, estimate);
-  // A key that got much cheaper is wanted by rows that the list leaves out.
-  std::vector<double> moves = estimate.prices;
+/// Adds the keys that got so much cheaper that rows would want them which the list leaves out.
+void add_outgrown_keys(const Degrees<float>& degrees, const std::vector<double>& prices,
+                       const std::vector<double>& origin, double depth,
+                       std::vector<LostKey>& lost) {
+  std::vector<double> moves = prices;
   as_array(moves) -= as_array(origin);
   const double lowest_move = median(moves) - kSafeDepth * depth;
-  std::vector<LostKey>& lost = arrival.lagging;
   std::erase_if(lost, [&](const LostKey& key) { return moves[key.key] < lowest_move; });
-  for (Index j = 0; j < problem.keys(); ++j) {
-    if (moves[j] >= lowest_move || estimate.prices[j] == 0) continue;
-    const int sign = estimate.prices[j] > 0 ? 1 : -1;
+  for (Index j = 0; j < std::ssize(prices); ++j) {
+    if (moves[j] >= lowest_move || prices[j] == 0) continue;
+    const int sign = prices[j] > 0 ? 1 : -1;
     const float load = (sign > 0 ? degrees.max_load : degrees.min_load)[j];
     if (load > 0) lost.push_back({j, load, degrees.min_load[j] < degrees.max_load[j] ? sign : 0});
   }
   std::ranges::sort(lost, {}, &LostKey::key);
+}
+
+}  // namespace
+
+bool follow_shortlist(const Problem& problem, Leg leg, Index stride, Estimate& estimate) {
+  const Degrees<float> degrees = thinned_degrees(problem, stride);
+  std::vector<Index> rows = indices(0, problem.rows());
+  std::erase_if(rows, [&](Index i) { return degrees.width[i] == 0; });
+  const auto [shortlist, depth] = draw_shortlist(problem, rows, estimate);
+
+  // The list's scores are in bands, with each row's threshold as their zero.
+  const double unit = estimate.band;
+  const auto base = std::exchange(estimate.thresholds, std::vector<double>(problem.rows()));
+  change_unit(estimate, 1 / unit);
+  estimate.band = std::min(depth / kBandsDeep, 1.0);
+  estimate.tied = false;
+  leg.local = stride > 1;
+  leg.leash = kLeash * depth;
+  const std::vector<double> origin = estimate.prices;
+  auto [settled, lost] = follow_path(problem, *shortlist, degrees, leg, estimate);
+  if (settled) add_outgrown_keys(degrees, estimate.prices, origin, depth, lost);
   change_unit(estimate, unit);
   as_array(estimate.thresholds) += as_array(base);
 
-  if (!arrival.settled) return false;
-  std::vector<Index> rows = indices(0, problem.rows());
-  std::erase_if(rows, [&](Index i) { return degrees.width[i] == 0; });
-  sweep_keys(source, std::move(rows), false, lost, estimate);
-  return std::ssize(lost) <= problem.keys() / kKeysPerLost;
+  sweep_keys(*problem.source, std::move(rows), false, lost, estimate);
+  return settled && std::ssize(lost) <= problem.keys() / kKeysPerLost;
 }
 
 }  // namespace maskopt::balancing
