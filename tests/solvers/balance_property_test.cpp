@@ -150,7 +150,7 @@ TEST_CASE("larger problems come with a proof, one way or the other") {
 TEST_CASE("queries and keys too many to multiply at once are balanced over all pairs") {
   Dice dice(1);
   const Eigen::MatrixXf distinct = dice.gaussian(2400, 16).cast<float>();
-  for (const int kinds : {2400, 40}) {
+  for (const int kinds : {2400, 40, 1}) {
     CAPTURE(kinds);
     const Eigen::ArrayXi tokens =
         Eigen::ArrayXi::NullaryExpr(2400, [&] { return dice.below(kinds); });

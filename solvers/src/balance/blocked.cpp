@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "maskopt/linalg/random.hpp"
+
 namespace maskopt::balancing {
 namespace {
 
@@ -54,15 +56,19 @@ void offer_swaps(const linalg::Source& source, const std::vector<double>& prices
   std::vector<Offer> drops = find_drops(i, listed, prices, taking);
   std::vector<Offer> gains;
   linalg::scan(scores, taking, linalg::kAllAllowed, -1, hits);
-  std::size_t next = 0;
   double dearest_gain = kInfinity;
+  // Each row starts at its own place, so that rows with tied scores offer different keys.
+  const Offset first = hits.count == 0 ? 0 : static_cast<Offset>(linalg::scramble(i) % hits.count);
+  std::rotate(hits.positions.begin(), hits.positions.begin() + first,
+              hits.positions.begin() + hits.count);
   for (const Index at : std::span(hits.positions).first(hits.count)) {
     const Index j = scores.column(at);
     const double cost = prices[j] - scores.value(at);
     if (cost >= dearest_gain) continue;
-    while (next < listed.columns.size() && listed.columns[next] < j) ++next;
-    const bool known = next < listed.columns.size() && listed.columns[next] == j;
-    if (known && (listed.flags[next] & Candidates::kChosen) != 0) continue;
+    const auto known = std::ranges::lower_bound(listed.columns, j);
+    if (known != listed.columns.end() && *known == j &&
+        (listed.flags[known - listed.columns.begin()] & Candidates::kChosen) != 0)
+      continue;
     gains.push_back({{i, at, 0, Candidates::kInCore}, cost});
     if (drops.empty()) break;
     if (gains.size() < 2 * count + 8) continue;
@@ -82,10 +88,10 @@ void offer_swaps(const linalg::Source& source, const std::vector<double>& prices
   }
   const double least_drop = std::ranges::min(drops, {}, &Offer::cost).cost;
   const double least_gain = std::ranges::min(gains, {}, &Offer::cost).cost;
-  const Offset first = std::ssize(part.offers);
+  const Offset own = std::ssize(part.offers);
   for (const auto& [pair, cost] : drops) part.offers.push_back({pair, cost + least_gain});
   for (const auto& [pair, cost] : gains) part.offers.push_back({pair, cost + least_drop});
-  std::sort(part.offers.begin() + first, part.offers.end(),
+  std::sort(part.offers.begin() + own, part.offers.end(),
             [](const Offer& a, const Offer& b) { return a.pair.column < b.pair.column; });
   part.cheapest = std::min(part.cheapest, least_drop + least_gain);
   part.any_swap = true;

@@ -17,8 +17,10 @@ constexpr double kCoreReach = 5;
 constexpr double kEffort = 8;
 // Among ties, the simplex may move a price by this many bands.
 constexpr double kTiedLimit = 2;
-// After this many stampedes, the ties have probably hidden differences that matter.
-constexpr int kStampedesToMislead = 2;
+// Rounding along paths parts tied values by up to this share of the spread of the prices.
+constexpr double kTiedSlack = 0x1p-41;
+// When this many balanced masks have met a stampede, the ties hide differences that matter.
+constexpr int kRefutedMasks = 2;
 // Rounds that gain no edge are fighting rounding. Each widens what counts as equal, up to a limit.
 constexpr int kMostIdleRounds = 24;
 // With this many keys for each row, searches through rows are dear enough to call for pooling.
@@ -41,6 +43,29 @@ Estimate tidy(Estimate estimate) {
     }
   }
   return estimate;
+}
+
+/// The simplex leaves a key that is held from one side only as far out as it can go, where it would
+/// draw or shed all its tied pairs. This brings it back until one of its arcs is tight.
+void tighten(const graph::Network& network, Index keys, std::vector<double>& potential) {
+  std::vector<double> lowest(keys, kInfinity);
+  std::vector<double> highest(keys, -kInfinity);
+  const auto tight_at = [&](Index key, double value) {
+    lowest[key] = std::min(lowest[key], value);
+    highest[key] = std::max(highest[key], value);
+  };
+  for (const auto& [tail, head, cost] : network.arcs) {
+    if (tail < keys) {
+      tight_at(tail, potential[head] + cost);
+    } else {
+      tight_at(head, potential[tail] - cost);
+    }
+  }
+  for (Index j = 0; j < keys; ++j) {
+    const graph::Network::Node& node = network.nodes[j];
+    if (node.to_ground + node.from_ground > 0) tight_at(j, node.ground_cost);
+    if (lowest[j] <= highest[j]) potential[j] = std::clamp(potential[j], lowest[j], highest[j]);
+  }
 }
 
 std::int64_t imbalance(std::span<const graph::Network::Node> nodes) {
@@ -74,6 +99,7 @@ bool Core::settled() {
   if (trusted && idle_rounds_ == 0 && turned > Offset{problem_.keys()} + problem_.rows()) {
     candidates_.take_back(prices(), 2 << std::min(2 * stampedes_++, 20));
     state_ = State::stampeded;
+    if (imbalance(key_nodes(problem_, candidates_.loads(), prices())) == 0) ++refuted_masks_;
     return false;
   }
   return imbalance(key_nodes(problem_, candidates_.loads(), prices())) == 0;
@@ -117,7 +143,9 @@ std::optional<Infeasibility> Core::rebalance() {
 
 void Core::run_simplex(const CoreNetwork& core, double limit) {
   // A power of two keeps the prices on their grid.
-  apply(core, graph::network_simplex(core.network, std::ldexp(2, std::ilogb(limit))), "simplex");
+  graph::Flow flow = graph::network_simplex(core.network, std::ldexp(2, std::ilogb(limit)));
+  tighten(core.network, problem_.keys(), flow.potential);
+  apply(core, flow, "simplex");
 }
 
 void Core::apply(const CoreNetwork& core, const graph::Flow& flow, const char* stage) {
@@ -134,6 +162,7 @@ void Core::apply(const CoreNetwork& core, const graph::Flow& flow, const char* s
   }
   // With every load fixed only differences of prices matter, and the exact price of ties is zero.
   if (estimate_.tied && min_load == max_load) prices -= median(estimate_.prices);
+  if (estimate_.tied) slack_ = std::max(slack_, kTiedSlack * (prices - prices.mean()).abs().mean());
   state_ = State::balanced;
   arcs_ = core.network.arcs.size();
   Iteration{.edges = static_cast<double>(arcs_),
@@ -142,6 +171,6 @@ void Core::apply(const CoreNetwork& core, const graph::Flow& flow, const char* s
       .write(problem_.log, stage, 0.9);
 }
 
-bool Core::misled() const { return estimate_.tied && stampedes_ >= kStampedesToMislead; }
+bool Core::misled() const { return estimate_.tied && refuted_masks_ >= kRefutedMasks; }
 
 }  // namespace maskopt::balancing

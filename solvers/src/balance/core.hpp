@@ -40,12 +40,13 @@ class Core {
   std::vector<double> reach_;
   State state_ = State::fresh;
   std::size_t arcs_ = 0;
-  /// Values this close count as equal. It is 0 unless rounding has kept a round from progress.
+  /// Values this close count as equal. It is 0 unless there are ties, or rounding stops progress.
   double slack_ = 0;
   int idle_rounds_ = 0;
   int blocked_rounds_ = 0;
   int exhausted_rounds_ = 0;
   int stampedes_ = 0;
+  int refuted_masks_ = 0;
 };
 
 }  // namespace maskopt::balancing

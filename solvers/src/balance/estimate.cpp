@@ -20,7 +20,8 @@ constexpr double kTallness = 4;
 constexpr double kShortlistDegree = 60;
 // if the list is this much shorter: gathering a price costs about as many reads in a row.
 constexpr double kGatherCost = 10;
-constexpr int kMostShortlists = 12;
+// After this many lists, whole passes are the quicker way.
+constexpr int kMostShortlists = 3;
 // The first lists of Q·Kᵀ are drawn on enough rows to give each key this load.
 constexpr double kListedLoad = 16;
 // A tall problem starts on this many rows for each key, if those are at most a quarter of its rows.
@@ -28,43 +29,57 @@ constexpr Offset kRowsPerKey = 16;
 // A warm start's first band, as a share of a cold start's.
 constexpr double kWarmBand = 0.06;
 
-/// Follows the path to its end on all rows.
+/// Returns false, and leaves the estimate as it was, if the lists do not settle the prices.
+/// A list holds only some of the ties, so it cannot settle them either.
+bool follow_shortlists(const Problem& problem, const Leg& first, const Leg& last,
+                       Estimate& estimate) {
+  Estimate trial = estimate;
+  if (problem.source->computed() && problem.warm_start.empty()) {
+    // Lists drawn at a sample's prices miss pairs that matter, so the first are drawn on few rows.
+    const double load = static_cast<double>(problem.total_width) / busy_keys(problem);
+    const auto stride = static_cast<Index>(std::clamp(load / kListedLoad, 1.0, 8.0));
+    for (int lists = 0; lists < 2; ++lists) {
+      follow_shortlist(problem, {"sample", first.free_edges / stride, 0.1, 0.3}, stride, trial);
+    }
+  }
+  const double band = trial.band;
+  for (int lists = 0; lists < kMostShortlists; ++lists) {
+    const bool settled = follow_shortlist(problem, last, 1, trial);
+    if (trial.tied) break;
+    if (settled) {
+      estimate = std::move(trial);
+      return true;
+    }
+    // Prices are still far off, which calls for the wide band again.
+    trial.band = band;
+  }
+  return false;
+}
+
+/// Follows the path to its end on all rows, by way of shortlists where those are much the cheaper.
 void finish_path(const Problem& problem, Estimate& estimate) {
   const linalg::Source& source = *problem.source;
+  const Degrees<float> degrees = real_degrees(problem);
   const double keys = busy_keys(problem);
   const double tallness = std::max(1.0, problem.rows() / (kTallness * problem.keys()));
   const Leg first{"newton", kShortlistDegree * keys, 0.1, 0.5};
   const Leg last{"newton", kLastDegree * keys * std::sqrt(tallness), 0.1, 0.8,
                  kLastLeftover * tallness};
   std::ranges::fill(estimate.key_spacing, 0);
-  estimate.tied = false;
+  const bool many_ties = std::exchange(estimate.tied, false);
 
-  const auto on_shortlists = [&](const Leg& leg) {
-    const double band = estimate.band;
-    for (int lists = 0; lists < kMostShortlists; ++lists) {
-      // Another list means that prices are still far off, which calls for the wide band again.
-      estimate.band = band;
-      if (follow_shortlist(problem, leg, 1, estimate)) break;
-    }
-    // A list holds only some of the ties, and the rounding needs the shares of all.
-    if (estimate.tied) follow_path(problem, source, real_degrees(problem), leg, estimate);
-  };
+  bool done = false;
   const double listed =
       static_cast<double>(problem.total_width) + first.free_edges + 32.0 * problem.rows();
-  if (source.computed()) {
-    // Lists drawn at a sample's prices miss pairs that matter, so the first are drawn on few rows.
-    const auto stride =
-        static_cast<Index>(std::clamp(problem.total_width / keys / kListedLoad, 1.0, 8.0));
-    for (int lists = 0; lists < 2 && problem.warm_start.empty(); ++lists) {
-      follow_shortlist(problem, {"sample", first.free_edges / stride, 0.1, 0.3}, stride, estimate);
-    }
-    on_shortlists(last);
-  } else if (kGatherCost * listed >= static_cast<double>(source.pairs())) {
-    const Arrival arrival = follow_path(problem, source, real_degrees(problem), last, estimate);
+  if (source.computed() && !many_ties) {
+    done = follow_shortlists(problem, first, last, estimate);
+  } else if (!many_ties && kGatherCost * listed < static_cast<double>(source.pairs())) {
+    const bool settled = follow_path(problem, source, degrees, first, estimate).settled;
+    done = !settled || estimate.tied || follow_shortlists(problem, first, last, estimate);
+  }
+  if (!done) {
+    const Arrival arrival = follow_path(problem, source, degrees, last, estimate);
     sweep_keys(source, indices(0, problem.rows()), false, arrival.lagging, estimate);
-  } else if (follow_path(problem, source, real_degrees(problem), first, estimate).settled &&
-             !estimate.tied) {
-    on_shortlists(last);
   }
   // Prices too many bands from the scores overflow float32 along the way.
   if (!as_array(estimate.prices).allFinite() || !as_array(estimate.thresholds).allFinite() ||

@@ -11,7 +11,7 @@ namespace {
 
 // Chosen pairs, and as many others, that each row and key gives to the core. With fewer, some node
 // would often have no way in or out.
-constexpr float kCorePairs = 7;
+constexpr float kCorePairs = 8;
 // The loads need this many rows for each key to mend them; further rows only slow the simplex.
 constexpr float kActiveRows = 3;
 // A key's debt bends a chance by the share's slope for each edge; a row's, by this part of that.
