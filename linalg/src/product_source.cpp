@@ -65,8 +65,8 @@ class ProductSource : public Source {
 
   [[nodiscard]] bool computed() const override { return cache_.empty(); }
 
-  [[nodiscard]] std::unique_ptr<Source> narrowed(std::vector<Index> columns) const override {
-    return std::make_unique<ProductSource>(factors_, std::move(columns), error_);
+  [[nodiscard]] std::unique_ptr<Source> narrowed(const std::vector<Index>& columns) const override {
+    return std::make_unique<ProductSource>(factors_, columns, error_);
   }
 
  private:

@@ -96,8 +96,8 @@ class MaskedSource : public Source {
 
   [[nodiscard]] bool computed() const override { return inner_->computed(); }
 
-  [[nodiscard]] std::unique_ptr<Source> narrowed(std::vector<Index> columns) const override {
-    return std::make_unique<MaskedSource>(inner_->narrowed(std::move(columns)), allowed_);
+  [[nodiscard]] std::unique_ptr<Source> narrowed(const std::vector<Index>& columns) const override {
+    return std::make_unique<MaskedSource>(inner_->narrowed(columns), allowed_);
   }
 
  private:
@@ -183,7 +183,7 @@ void Source::visit_range(Index begin, Index end, const RowVisitor& visitor) cons
   visit(indices(begin, end), visitor);
 }
 
-std::unique_ptr<Source> Source::narrowed(std::vector<Index> /*columns*/) const {
+std::unique_ptr<Source> Source::narrowed(const std::vector<Index>& /*columns*/) const {
   throw std::logic_error("only a computed source can be narrowed");
 }
 

@@ -153,7 +153,7 @@ void Candidates::raise_ceilings(const Pricing& pricing) {
   for (Margin& margin : margins_) margin.ceiling += drop + kRounding * std::abs(drop);
   if (watched.empty()) return;
 
-  const auto source = problem_.source->narrowed(std::move(watched));
+  const auto source = problem_.source->narrowed(watched);
   problem_.team.run(blocks_.count, [&](int b) {
     linalg::Hits hits(source->longest_row());
     std::vector<Addition> additions;

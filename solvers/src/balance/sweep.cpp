@@ -38,7 +38,7 @@ void sweep_keys(const linalg::Source& source, std::vector<Index> rows, bool roug
                            std::max<double>(mean_load, kSampledLoad)));
   for (Index& i : order) i = rows[i];
   const float share = static_cast<float>(order.size()) / static_cast<float>(rows.size());
-  const auto narrowed = source.computed() ? source.narrowed(std::move(keys)) : nullptr;
+  const auto narrowed = source.computed() ? source.narrowed(keys) : nullptr;
 
   // A key's bar is the least that can still enter its best; the scan takes it for a price.
   std::vector<double> bars(source.cols(), kInfinity);

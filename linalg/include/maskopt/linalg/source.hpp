@@ -50,7 +50,7 @@ class Source {
 
   /// For a computed source: the same rows at these ascending columns alone, at that share of the
   /// cost.
-  [[nodiscard]] virtual std::unique_ptr<Source> narrowed(std::vector<Index> columns) const;
+  [[nodiscard]] virtual std::unique_ptr<Source> narrowed(const std::vector<Index>& columns) const;
 
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] Index cols() const { return cols_; }
