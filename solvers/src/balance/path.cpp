@@ -38,6 +38,9 @@ constexpr int kMostSteps = 120;
 constexpr double kHopelessImbalance = 1.4;
 // The share of keys that may reach a leash before the leg ends.
 constexpr double kHeldShare = 0.02;
+// On a leash a band gets this many steps, and more while each leaves this share of the imbalance.
+constexpr int kLeashedSteps = 3;
+constexpr double kPayingShare = 0.85;
 
 class Walk {
  public:
@@ -52,6 +55,7 @@ class Walk {
 
   Arrival run() {
     for (; steps_ < kMostSteps && steps_on_band_ < kStepsPerBand; ++steps_) {
+      imbalance_before_ = newton_.imbalance();
       newton_.evaluate();
       if (!std::isfinite(newton_.imbalance())) break;
       ++steps_on_band_;
@@ -154,11 +158,11 @@ class Walk {
   }
 
   [[nodiscard]] bool settled(double leftover) const {
-    // On a leash, keys that lag may never catch up. They are swept afterwards.
-    const bool tolerant =
-        std::isfinite(leg_.leash) &&
-        steps_on_band_ >=
-            (std::isfinite(leg_.leftover) && newton_.free_edges() <= leg_.free_edges ? 6 : 3);
+    // On a leash, keys that lag may never catch up, and are swept afterwards. The last band goes on
+    // only while that pays.
+    const bool paying = std::isfinite(leg_.leftover) && newton_.free_edges() <= leg_.free_edges &&
+                        newton_.imbalance() < kPayingShare * imbalance_before_;
+    const bool tolerant = std::isfinite(leg_.leash) && steps_on_band_ >= kLeashedSteps && !paying;
     if (newton_.length() <= kShortStep && (tolerant || newton_.leftover() <= leftover)) return true;
     return steps_on_band_ >= kPatience && newton_.imbalance() < 0.3 * newton_.free_edges();
   }
@@ -181,6 +185,7 @@ class Walk {
   Eigen::ArrayXd origin_;
   double most_edges_ = 0;
   double edges_before_ = kInfinity;  ///< On the band before this one.
+  double imbalance_before_ = 0;
   int steps_ = 0;
   int steps_on_band_ = 0;
   int restarts_ = 0;
