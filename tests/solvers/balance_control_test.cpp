@@ -49,6 +49,17 @@ TEST_CASE("a warm start reaches the same optimum in fewer steps") {
   CHECK(warm.iterations < cold.iterations);
 }
 
+TEST_CASE("keys that start with no load do not derail the prices when loads may vary") {
+  // A tenth of the keys draw every query, so most have no load at zero prices.
+  const Eigen::MatrixXd noise = Eigen::MatrixXd::Random(2500, 500);
+  const Eigen::RowVectorXd appeal = Eigen::RowVectorXd::LinSpaced(500, 0, 1).array().pow(4) * 6;
+  const Instance instance{noise.rowwise() + appeal, std::vector(2500, 3), std::vector(500, 10),
+                          std::vector(500, 20)};
+  const BalanceResult result = balance(instance.scores, instance.options());
+  check_optimal(instance, result);
+  CHECK(result.iterations < 40);
+}
+
 TEST_CASE("a stop request and a time limit each have their own status, and no mask") {
   const Eigen::MatrixXf scores = hot_scores(300);
   std::stop_source source;

@@ -78,17 +78,19 @@ ArrayXd Newton::prices_in_bands() const { return as_array(estimate_.prices) / es
 void Newton::evaluate() {
   dual_.evaluate(estimate_, thresholds_fresh_ ? kShortSlack : kLongSlack);
   stiffness_ = dual_.stiffness.max(0.5 * dual_.loads.min(1)).max(0.01);
-  wish_ = dual_.loads + stiffness_ * prices_in_bands();
-  if (has_slack_) shift_prices();
+  // A key with no load has no stiffness now, but would have the usual one at its bounds.
+  const ArrayXd response = stiffness_.max(stiffness_.mean());
+  wish_ = dual_.loads + response * prices_in_bands();
+  if (has_slack_) shift_prices(response);
   earlier_surplus_ = std::exchange(surplus_, dual_.loads - wish_.max(min_load_).min(max_load_));
 }
 
 /// Adds to all prices the amount at which the loads that they call for have the right total. No
 /// share changes, so the Hessian cannot see this direction.
-void Newton::shift_prices() {
+void Newton::shift_prices(const ArrayXd& response) {
   const double total = std::clamp(dual_.loads.sum(), min_load_.sum(), max_load_.sum());
   const auto miss = [&](double shift) {
-    return (wish_ + shift * stiffness_).max(min_load_).min(max_load_).sum() - total;
+    return (wish_ + shift * response).max(min_load_).min(max_load_).sum() - total;
   };
   // The least shift that misses by under a quarter of an edge, by widening and then bisection.
   constexpr double kCloseEnough = 0.25;
@@ -98,7 +100,7 @@ void Newton::shift_prices() {
   };
   if (std::abs(first) <= kCloseEnough) return;
   double near = 0;
-  double far = -first / stiffness_.sum();
+  double far = -first / response.sum();
   for (int widenings = 0; too_short(far); ++widenings) {
     if (widenings == 64) return;
     near = std::exchange(far, 4 * far);
@@ -109,7 +111,7 @@ void Newton::shift_prices() {
   }
   as_array(estimate_.prices) += far * estimate_.band;
   as_array(estimate_.thresholds) -= far * estimate_.band;
-  wish_ += far * stiffness_;
+  wish_ += far * response;
 }
 
 bool Newton::retreat() {

@@ -42,7 +42,7 @@ class Newton {
   using Array = Eigen::ArrayXd;
 
   [[nodiscard]] Array prices_in_bands() const;
-  void shift_prices();
+  void shift_prices(const Array& response);
   void take(Array step, const Eigen::VectorXd& sampled_row_step);
   void move(double share);
 
