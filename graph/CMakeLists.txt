@@ -14,3 +14,10 @@ maskopt_warnings(maskopt_lemon)
 target_compile_options(maskopt_lemon PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 maskopt_library(graph src/pattern.cpp src/shortest_paths.cpp $<TARGET_OBJECTS:maskopt_lemon>)
+
+find_package(Boost REQUIRED CONFIG)
+target_sources(maskopt_graph PRIVATE src/basis.cpp src/forest.cpp src/hall.cpp)
+target_include_directories(maskopt_graph SYSTEM PRIVATE ${Boost_INCLUDE_DIRS})
+# Boost Graph copies a blank edge iterator, which GCC takes for a read.
+set_source_files_properties(src/hall.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
