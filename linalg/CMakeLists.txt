@@ -7,3 +7,4 @@ maskopt_library(linalg src/product.cpp src/product_source.cpp src/sample.cpp src
                 src/source.cpp src/team.cpp src/soft_top.cpp)
 target_link_libraries(maskopt_linalg PUBLIC maskopt::graph Eigen3::Eigen
                       PRIVATE OpenMP::OpenMP_CXX Threads::Threads hwy::hwy)
+target_sources(maskopt_linalg PRIVATE src/soft_min.cpp)

@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
+#include <ranges>
 #include <utility>
+
+#include "maskopt/graph/forest.hpp"
 
 namespace maskopt::linalg {
 namespace {
@@ -71,6 +75,23 @@ class Complement {
   /// The inverse of the complement's diagonal, with 0 at entries that must not move.
   [[nodiscard]] const VectorXd& scaling() const { return scaling_; }
 
+  /// Power iterations on V⁻¹ Wᵀ U⁻¹ W from `x`, kept orthogonal to the constant vector.
+  double coupling(VectorXd x, int steps) {
+    VectorXd rows(system_.pattern.rows);
+    VectorXd image;
+    double square = 0;
+    for (int step = 0; step < steps; ++step) {
+      x.array() -= x.dot(diagonal_) / diagonal_.sum();
+      const double norm = std::sqrt(x.cwiseAbs2().dot(diagonal_));
+      if (!(norm > 0)) break;
+      x /= norm;
+      apply(x, {}, rows, image);
+      square = 1 - x.dot(image);
+      x = (diagonal_.array() > 0).select(x - image.cwiseQuotient(diagonal_), 0.0);
+    }
+    return std::sqrt(std::clamp(square, 0.0, 1.0));
+  }
+
  private:
   const SchurSystem& system_;
   const Team& team_;
@@ -81,12 +102,68 @@ class Complement {
   VectorXd scaling_;
 };
 
+/// The factors of the system in which W is cut down to its heaviest forest, but U and V are kept.
+class Forest {
+ public:
+  explicit Forest(const SchurSystem& system)
+      : rows_(system.pattern.rows), values_(rows_ + system.pattern.cols) {
+    const PatternView& pattern = system.pattern;
+    const std::vector<graph::Branch> branches = graph::heaviest_forest(pattern, system.weights);
+    // A pivot is its branch's weight plus this surplus, which is summed with no cancellation.
+    VectorXd surplus(values_.size());
+    surplus << VectorXd::Zero(rows_), system.column_extra;
+    std::vector<float> rest(system.weights.begin(), system.weights.end());
+    for (const graph::Branch& branch : branches) rest[branch.edge] = 0;
+    for (Index i = 0; i < rows_; ++i) {
+      double sum = 0;
+      for (Offset e = pattern.row_start[i]; e < pattern.row_start[i + 1]; ++e) {
+        sum += rest[e];
+        surplus[rows_ + pattern.columns[e]] += rest[e];
+      }
+      surplus[i] = sum;
+    }
+    links_.reserve(branches.size());
+    for (const auto [node, parent, edge] : branches) {
+      const double weight = system.weights[edge];
+      const double share = weight / (surplus[node] + weight);
+      surplus[parent] += std::isinf(surplus[node]) ? weight : share * surplus[node];
+      surplus[node] += weight;
+      links_.push_back({node, parent, share});
+    }
+    inverse_ = (surplus.array() > 0).select(surplus.cwiseInverse(), 0.0);
+  }
+
+  /// The columns' part of the solution for the right side [0; residual].
+  void solve(const VectorXd& residual, VectorXd& out) {
+    values_ << VectorXd::Zero(rows_), residual;
+    for (const Link& link : links_) values_[link.parent] -= link.share * values_[link.node];
+    values_.array() *= inverse_.array();
+    for (const Link& link : std::views::reverse(links_)) {
+      values_[link.node] -= link.share * values_[link.parent];
+    }
+    out = values_.tail(residual.size());
+  }
+
+ private:
+  struct Link {
+    Index node;
+    Index parent;
+    double share;
+  };
+
+  Index rows_;
+  std::vector<Link> links_;
+  VectorXd inverse_;
+  VectorXd values_;
+};
+
 }  // namespace
 
 SchurSolution solve(const SchurSystem& system, VectorXd columns, const SchurLimits& limits,
                     const Team& team) {
   Complement complement(system, team);
-  const VectorXd& scaling = complement.scaling();
+  std::optional<Forest> forest;
+  if (limits.forest) forest.emplace(system);
   SchurSolution solution{VectorXd::Zero(system.pattern.rows), std::move(columns)};
   VectorXd residual = system.column_side;
   VectorXd image(system.pattern.cols);
@@ -94,10 +171,19 @@ SchurSolution solve(const SchurSystem& system, VectorXd columns, const SchurLimi
     complement.apply(solution.columns, system.row_side, solution.rows, image);
     residual -= image;
   }
-  VectorXd direction = scaling.cwiseProduct(residual);
+  VectorXd scaled;
+  const auto precondition = [&] {
+    if (forest) {
+      forest->solve(residual, scaled);
+    } else {
+      scaled = complement.scaling().cwiseProduct(residual);
+    }
+    return residual.dot(scaled);
+  };
+  double size = precondition();
+  VectorXd direction = scaled;
   VectorXd row_direction(system.pattern.rows);
-  double size = residual.dot(direction);
-  const double enough = size * limits.tolerance * limits.tolerance;
+  const double enough = std::min(size * limits.tolerance * limits.tolerance, limits.most_error);
   while (size > enough && solution.steps < limits.steps) {
     complement.apply(direction, {}, row_direction, image);
     const double length = size / direction.dot(image);
@@ -106,8 +192,12 @@ SchurSolution solve(const SchurSystem& system, VectorXd columns, const SchurLimi
     solution.columns += length * direction;
     solution.rows += length * row_direction;
     residual -= length * image;
-    const double before = std::exchange(size, residual.cwiseAbs2().dot(scaling));
-    direction = scaling.cwiseProduct(residual) + (size / before) * direction;
+    const double before = std::exchange(size, precondition());
+    direction = scaled + (size / before) * direction;
+  }
+  // The solution is rich in the slow modes, so few iterations are needed from it.
+  if (limits.power_steps > 0) {
+    solution.coupling = complement.coupling(solution.columns, limits.power_steps);
   }
   return solution;
 }

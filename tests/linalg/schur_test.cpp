@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <Eigen/Cholesky>
+#include <Eigen/SVD>
 #include <limits>
 #include <random>
 
@@ -62,6 +63,32 @@ TEST_CASE("a pinned entry keeps its value, and the other equations hold") {
   Eigen::VectorXd residual = example.dense * whole - example.side;
   residual[33] = 0;
   CHECK(residual.norm() < 1e-8);
+}
+
+TEST_CASE("the forest solves weights that span many orders of magnitude in fewer steps") {
+  Example example(120, 100);
+  std::mt19937 random(1);
+  for (float& weight : example.weights)
+    weight = std::ldexp(1e-9F, random() % 50 == 0 ? random() % 30 : 0);
+  example.system.column_extra.setConstant(1e-9);
+  const auto run = [&](bool forest) {
+    return solve(example.system, Eigen::VectorXd::Zero(100), {1e-9, 5000, forest}, Team());
+  };
+  CHECK(run(true).columns.isApprox(run(false).columns, 1e-5));
+  CHECK(run(true).steps < run(false).steps);
+}
+
+TEST_CASE("the coupling is the second singular value of the scaled weights") {
+  Example example(40, 25);
+  example.system.column_extra.setConstant(1e-9);
+  const Eigen::MatrixXd weights = example.dense.topRightCorner(40, 25);
+  const Eigen::MatrixXd scaled = weights.rowwise().sum().cwiseSqrt().cwiseInverse().asDiagonal() *
+                                 weights *
+                                 weights.colwise().sum().cwiseSqrt().cwiseInverse().asDiagonal();
+  const double expected = scaled.jacobiSvd().singularValues()[1];
+  const auto solution =
+      solve(example.system, Eigen::VectorXd::Zero(25), {.steps = 3, .power_steps = 500}, Team());
+  CHECK(solution.coupling == doctest::Approx(expected).epsilon(1e-4));
 }
 
 TEST_CASE("threads do not change a bit of the solution") {
