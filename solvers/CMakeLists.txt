@@ -20,3 +20,8 @@ maskopt_library(solvers
   src/balance/start.cpp
   src/balance/sweep.cpp)
 target_link_libraries(maskopt_solvers PUBLIC maskopt::linalg)
+
+foreach(part IN ITEMS batch density edges estimate exact feasibility gradient interior lift path
+                      point_tree problem regularised row_costs semi_dual vertex write_plan)
+  target_sources(maskopt_solvers PRIVATE src/transport/${part}.cpp)
+endforeach()

@@ -7,8 +7,9 @@ namespace {
 
 constexpr std::size_t kMostListed = 12;
 
-/// "key 3", "keys 3, 5" or "40 keys (0, 1, ...)".
-std::string list(const std::string& noun, const std::vector<Index>& members) {
+}  // namespace
+
+std::string list_members(const std::string& noun, const std::vector<Index>& members) {
   std::string text;
   for (std::size_t k = 0; k < std::min(members.size(), kMostListed); ++k) {
     text += (k == 0 ? "" : ", ") + std::to_string(members[k]);
@@ -18,8 +19,6 @@ std::string list(const std::string& noun, const std::vector<Index>& members) {
   }
   return noun + (members.size() == 1 ? " " : "s ") + text;
 }
-
-}  // namespace
 
 std::string_view to_string(Status status) {
   switch (status) {
@@ -41,13 +40,13 @@ std::string to_string(const Infeasibility& proof) {
   const bool rows_short = proof.short_side == Infeasibility::Side::rows;
   const auto& wanting = rows_short ? proof.rows : proof.keys;
   const auto& limiting = rows_short ? proof.keys : proof.rows;
-  std::string text = list(rows_short ? "row" : "key", wanting) +
+  std::string text = list_members(rows_short ? "row" : "key", wanting) +
                      (wanting.size() == 1 ? " needs " : " need ") + std::to_string(proof.need) +
                      (proof.need == 1 ? " pair" : " pairs") + ", but there is room for " +
                      std::to_string(proof.room);
   if (limiting.empty()) return text + ": no more pairs are allowed";
   return text + (rows_short ? ", given the maximum loads of " : ", given the widths of ") +
-         list(rows_short ? "key" : "row", limiting);
+         list_members(rows_short ? "key" : "row", limiting);
 }
 
 }  // namespace maskopt

@@ -2,3 +2,4 @@
 #pragma once
 
 #include "maskopt/solvers/balance.hpp"
+#include "maskopt/solvers/transport.hpp"

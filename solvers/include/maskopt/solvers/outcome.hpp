@@ -55,6 +55,9 @@ struct Infeasibility {
   std::int64_t room = 0;
 };
 
+/// "key 3", "keys 3, 5" or "40 keys (0, 1, ...)".
+std::string list_members(const std::string& noun, const std::vector<Index>& members);
+
 /// The proof as a sentence, with long lists shortened.
 std::string to_string(const Infeasibility& proof);
 

@@ -1,0 +1,38 @@
+#include "transport/feasibility.hpp"
+
+#include "maskopt/graph/hall.hpp"
+
+namespace maskopt::transporting {
+namespace {
+
+// A random graph of this degree nearly always carries the whole flow at the first try.
+constexpr Index kFirstSample = 12;
+
+}  // namespace
+
+std::optional<Shortfall> find_shortfall(Problem& problem, const RowCosts& costs) {
+  if (costs.complete) return std::nullopt;
+  const auto& [source, target] = problem.masses;
+  const Units units(problem.masses);
+  Duals open{zero_potentials(source), zero_potentials(target)};
+  Index count = kFirstSample * (1 + problem.cols / (2 * problem.rows));
+  Edges edges = costs.sample(open, count, problem.team);
+  graph::HallSet set;
+  while (true) {
+    set = graph::hall_set(edges.pattern.view(), units.source, units.target);
+    if (set.shortfall <= units.dust) return std::nullopt;
+    open = {VectorXd::Constant(problem.rows, -kInfinity), zero_potentials(target)};
+    open.f(set.rows).setZero();
+    open.g(set.columns).setConstant(-kInfinity);
+    const Edges more = costs.sample(open, count, problem.team);
+    if (more.size() == 0) break;
+    edges = unite(edges, more);
+    count = std::min(problem.cols, count + count / 2);
+  }
+  problem.immovable = static_cast<double>(set.shortfall) / static_cast<double>(units.total);
+  // It is missed once by the rows and once by the columns.
+  if (problem.immovable < kOptimal / 4) return std::nullopt;
+  return Shortfall{0, set.rows, set.columns, source(set.rows).sum(), target(set.columns).sum()};
+}
+
+}  // namespace maskopt::transporting

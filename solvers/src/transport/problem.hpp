@@ -1,0 +1,75 @@
+// One item of a batch: its checked masses, its options and its trace.
+#pragma once
+
+#include <cstdint>
+
+#include "maskopt/solvers/transport.hpp"
+#include "monitor.hpp"
+#include "transport/edges.hpp"
+
+namespace maskopt::transporting {
+
+/// The share of the total mass, and of the chosen costs' spread, that `optimal` allows.
+constexpr double kOptimal = 1e-9;
+
+/// A row of the trace.
+struct Iteration {
+  static constexpr double kEmpty = std::numeric_limits<double>::quiet_NaN();
+  static std::vector<std::string> columns();
+
+  double level = 0;  ///< 0 is the finest.
+  double active_edges = kEmpty;
+  double added = kEmpty;
+  double pruned = kEmpty;
+  double primal_residual = kEmpty;
+  double dual_residual = kEmpty;
+  double gap = kEmpty;
+  double step = kEmpty;
+  double cg_steps = kEmpty;
+  double sigma_max = kEmpty;
+  double pivots = kEmpty;
+};
+
+/// Power iterations for the trace's σ_max. Two suffice, as they start from the Newton step.
+constexpr int kPowerSteps = 2;
+
+struct Problem {
+  /// Throws std::invalid_argument for bad masses, groups or points.
+  Problem(const Costs& costs, const TransportOptions& options, Index item, Index items,
+          const Team& team, Log& log);
+
+  void record(const char* stage, double fraction, const Iteration& iteration) const;
+
+  const Costs& costs;
+  const TransportOptions& options;
+  const Team& team;
+  Log& log;
+  Index rows;
+  Index cols;
+  /// With equal totals.
+  Masses masses;
+  double total = 0;
+  /// Potentials for the columns, or empty.
+  VectorXd warm_start;
+  /// The share of the mass, too small to call infeasible, that no plan can move.
+  double immovable = 0;
+};
+
+/// Masses as whole numbers of a power of two, each total being about 2⁶⁰.
+struct Units {
+  explicit Units(const Masses& masses);
+
+  int exponent;  ///< A mass is its units × 2^exponent.
+  std::vector<std::int64_t> source;
+  std::vector<std::int64_t> target;
+  std::int64_t total = 0;
+  /// What rounding alone may leave unmoved.
+  std::int64_t dust = 0;
+};
+
+std::pair<Index, Index> shape_of(const Costs& costs);
+
+/// Throws std::invalid_argument for options that no item could be solved with.
+void check_options(const TransportOptions& options);
+
+}  // namespace maskopt::transporting

@@ -1,0 +1,158 @@
+#include "transport/semi_dual.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "maskopt/linalg/random.hpp"
+#include "maskopt/linalg/scan.hpp"
+#include "maskopt/linalg/soft_min.hpp"
+
+namespace maskopt::transporting {
+namespace {
+
+using linalg::Row;
+
+// A column whose sum has underflowed rises by this many temperatures in a sweep.
+constexpr double kLongestSweep = 40;
+// Each row reads the table of noise from one of this many places.
+constexpr Index kNoiseShifts = 4096;
+
+/// Lowers the gains, whose largest is 0, by the level at which their positive parts sum to
+/// `amount`, and returns that level. This is Michelot's projection onto a simplex.
+template <class Real>
+double project(std::span<Real> gains, double amount) {
+  thread_local std::vector<Real> above;
+  above.clear();
+  double level = -amount;
+  for (const Real gain : gains) {
+    if (gain > level) above.push_back(gain);
+  }
+  do {
+    double sum = 0;
+    for (const Real gain : above) sum += gain;
+    level = (sum - amount) / static_cast<double>(above.size());
+  } while (std::erase_if(above, [&](Real gain) { return gain < level; }) > 0);
+  for (Real& gain : gains) gain = std::max<Real>(0, gain - static_cast<Real>(level));
+  return level;
+}
+
+}  // namespace
+
+template <class Real>
+SemiDual::RowShare SemiDual::share(Index i, const Row& row, const Real* g, double weight,
+                                   Real* out) const {
+  const double mass = masses_.source[i];
+  if (!quadratic_) {
+    const auto [least, sum] = linalg::soft_min(row, {costs_.sign, weight, costs_.least[i]}, g, out);
+    if (!(sum > 0)) return {0, 0, 0, 0};
+    const double factor = mass / sum;
+    return {least + weight * std::log(factor), least, factor, weight * mass};
+  }
+  const std::span<Real> gains(out, row.length);
+  Real top = -std::numeric_limits<Real>::infinity();
+  std::visit(
+      [&](const auto* values) {
+        for (Index at = 0; at < row.length; ++at) {
+          gains[at] = g[row.column(at)] + (costs_.least[i] - costs_.sign * values[at]);
+          top = gains[at] > top ? gains[at] : top;
+        }
+      },
+      row.values);
+  if (std::isinf(top)) return {0, 0, 0, 0};
+  for (Real& gain : gains) gain -= top;
+  const double least = costs_.least[i] - top;
+  const double level = project(gains, weight * mass);
+  const double squares = Eigen::Map<Eigen::VectorX<Real>>(out, row.length).squaredNorm();
+  return {least - level, least, 1 / weight, squares / (2 * weight)};
+}
+
+template <class Real>
+Evaluation SemiDual::evaluate_as(const VectorXd& g, double weight, double sampling) {
+  const linalg::Source& source = *costs_.source;
+  const linalg::Blocks blocks = costs_.blocks();
+  const double total = masses_.source.sum();
+  const std::vector<Real> potential(g.begin(), g.end());
+  Eigen::MatrixX<Real> sums = Eigen::MatrixX<Real>::Zero(source.cols(), blocks.count);
+  VectorXd penalties = VectorXd::Zero(source.rows());
+  Evaluation at{zero_potentials(masses_.source), zero_potentials(masses_.source)};
+  const std::vector<double> zeros(sampling > 0 ? source.cols() : 0);
+  const linalg::Prices no_prices(zeros);
+  while (sampling > 0 && std::ssize(noise_) < source.cols() + kNoiseShifts) {
+    noise_.push_back(std::ldexp(static_cast<float>(linalg::scramble(noise_.size()) | 1U), -64));
+  }
+  const auto fill = [&](Index first, Index last, Edges& out) {
+    int block = 0;
+    while (blocks.begin(block) < first) ++block;
+    linalg::Buffer<Real> weights(source.longest_row() + linalg::kSoftPadding);
+    Eigen::ArrayXf odds(sampling > 0 ? source.longest_row() : 0);
+    std::optional<linalg::Hits> hits;
+    if (sampling > 0) hits.emplace(source.longest_row());
+    source.visit_range(first, last, [&](Index i, const Row& row) {
+      const RowShare own = masses_.source[i] > 0
+                               ? share(i, row, potential.data(), weight, weights.data())
+                               : RowShare{-kInfinity, -kInfinity, 0, 0};
+      at.f[i] = own.f;
+      at.least[i] = own.least;
+      penalties[i] = own.penalty;
+      if (own.factor > 0) {
+        linalg::add_weights(row, weights.data(), static_cast<Real>(own.factor / total),
+                            sums.col(block).data());
+      }
+      if (sampling == 0) return;
+      if (own.factor > 0) {
+        // A pair lighter than `unit` is kept by chance, at that weight, which leaves cuts unbiased.
+        const double unit = sampling * masses_.source[i];
+        const Eigen::Map<const Eigen::ArrayX<Real>> shares(weights.data(), row.length);
+        const Eigen::Map<const Eigen::ArrayXf> noise(&noise_[linalg::scramble(i) % kNoiseShifts],
+                                                     row.length);
+        odds.head(row.length) =
+            (static_cast<Real>(own.factor / unit) * shares).template cast<float>() -
+            (quadratic_ ? 0.F : 1.F) * noise;
+        linalg::scan({static_cast<const float*>(odds.data()), nullptr, row.length}, no_prices, {},
+                     0, *hits);
+        for (const Index k : std::span(hits->positions).first(hits->count)) {
+          const double slope = quadratic_ ? 1 : std::max(own.factor * weights[k], unit);
+          out.add({row.column(k), 0, slope / weight});
+        }
+      }
+      out.end_row();
+    });
+  };
+  if (sampling > 0) {
+    at.curvature = build_edges(blocks, source.cols(), team_, fill);
+  } else {
+    team_.run(blocks.count, [&](int b) { fill(blocks.begin(b), blocks.end(b), at.curvature); });
+  }
+  at.column_sums = total * sums.rowwise().sum().template cast<double>();
+  at.residual = (at.column_sums - masses_.target).lpNorm<1>() / total;
+  at.value = weighted_sum(masses_.source, at.f) + weighted_sum(masses_.target, g) - penalties.sum();
+  at.noise = 16 * std::numeric_limits<Real>::epsilon() *
+             (weighted_sum(masses_.source, at.f.cwiseAbs()) +
+              weighted_sum(masses_.target, g.cwiseAbs()) + penalties.sum());
+  return at;
+}
+
+Evaluation SemiDual::evaluate(const VectorXd& g, double weight, const Pass& pass) {
+  const bool narrow = pass.rough && !quadratic_ && weight > 1e-25 && weight < 1e25;
+  return narrow ? evaluate_as<float>(g, weight, pass.sampling)
+                : evaluate_as<double>(g, weight, pass.sampling);
+}
+
+VectorXd SemiDual::sweep(const Evaluation& at, double weight) const {
+  const auto target = masses_.target.array();
+  return (target > 0)
+      .select(weight * (target / at.column_sums.array()).log().min(kLongestSweep), 0);
+}
+
+void SemiDual::visit(const VectorXd& g, double weight, Index first, Index last,
+                     const RowVisitor& visitor) const {
+  linalg::Buffer<double> weights(costs_.source->longest_row() + linalg::kSoftPadding);
+  costs_.source->visit_range(first, last, [&](Index i, const Row& row) {
+    if (masses_.source[i] == 0) return;
+    const double factor = share(i, row, g.data(), weight, weights.data()).factor;
+    if (factor > 0) visitor(i, row, weights.data(), factor);
+  });
+}
+
+}  // namespace maskopt::transporting

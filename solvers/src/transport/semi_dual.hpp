@@ -1,0 +1,66 @@
+// The dual of a regularised problem as a function of g alone: each f is set so that its row sums to
+// its mass. It is concave, and its gradient is the error of the column sums.
+#pragma once
+
+#include "maskopt/linalg/buffer.hpp"
+#include "transport/row_costs.hpp"
+
+namespace maskopt::transporting {
+
+struct Evaluation {
+  VectorXd f;
+  VectorXd least;  ///< Each row's least cost − g.
+  VectorXd column_sums;
+  double value = 0;
+  double noise = 0;     ///< About the rounding error of the value.
+  double residual = 0;  ///< The columns' errors, added up, over the total mass.
+  /// Sampled pairs, with the slope of each one's mass in f + g.
+  Edges curvature;
+};
+
+struct Pass {
+  /// Takes entropic weights in float32.
+  bool rough = false;
+  /// If positive, fills `curvature`. Pairs below this share of their row's mass are sampled.
+  double sampling = 0;
+};
+
+class SemiDual {
+ public:
+  /// Takes a row, and the mass at each of its positions divided by `factor`.
+  using RowVisitor = std::function<void(Index, const linalg::Row&, const double*, double factor)>;
+
+  SemiDual(const RowCosts& costs, const Masses& masses, bool quadratic, const Team& team)
+      : costs_(costs), masses_(masses), quadratic_(quadratic), team_(team) {}
+
+  /// One pass over all pairs. `weight` is that of the regulariser.
+  [[nodiscard]] Evaluation evaluate(const VectorXd& g, double weight, const Pass& pass);
+
+  /// The change of g that gives each column its mass, with f held. For entropy only.
+  [[nodiscard]] VectorXd sweep(const Evaluation& at, double weight) const;
+
+  /// Shows the plan's rows from `first` up to `last`, leaving out those without mass.
+  void visit(const VectorXd& g, double weight, Index first, Index last,
+             const RowVisitor& visitor) const;
+
+ private:
+  struct RowShare {
+    double f;
+    double least;
+    double factor;
+    double penalty;  ///< The row's part of what the regulariser takes off the dual.
+  };
+
+  template <class Real>
+  RowShare share(Index i, const linalg::Row& row, const Real* g, double weight, Real* out) const;
+  template <class Real>
+  Evaluation evaluate_as(const VectorXd& g, double weight, double sampling);
+
+  const RowCosts& costs_;
+  const Masses& masses_;
+  bool quadratic_;
+  const Team& team_;
+  std::vector<float> noise_;  ///< Uniform between 0 and 1.
+};
+
+}  // namespace maskopt::transporting

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "transport/interior.hpp"
+
+namespace maskopt::transporting {
+
+/// An optimal vertex, and finite potentials that are feasible on all pairs.
+struct Vertex {
+  Edges plan;
+  Duals duals;
+};
+
+/// Pivots from `start` and prices all pairs, in turn, until none can enter. This reaches the
+/// optimum of a feasible problem from any start, so the start decides only how soon.
+Vertex finish(const Problem& problem, const Pairs& pairs, const Masses& masses, Iterate start);
+
+/// The same for a coarse level, whose potentials need be neither precise nor complete.
+Vertex pivot_and_price(const Problem& problem, const Pairs& pairs, const Masses& masses, int level,
+                       Iterate start);
+
+/// The result for a vertex. Throws std::logic_error unless it is optimal.
+TransportResult certify(const Problem& problem, Vertex vertex);
+
+}  // namespace maskopt::transporting
