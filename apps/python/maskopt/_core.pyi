@@ -47,3 +47,36 @@ def balance(
     time_limit: float,
     progress: Callable[[str, float, float], object] | None,
 ) -> dict[str, Any]: ...
+def transport(
+    batch: ScoreBatch,
+    metric: int | None,
+    source: NDArray[np.float64],
+    target: NDArray[np.float64],
+    narrow_masses: bool,
+    normalize: bool,
+    entropy: float,
+    quadratic: float,
+    density: float,
+    tolerance: float,
+    hierarchy: int,
+    source_groups: NDArray[np.int64],
+    target_groups: NDArray[np.int64],
+    lift: bool,
+    warm_start: NDArray[np.float64],
+    threads: int,
+    time_limit: float,
+    progress: Callable[[str, float, float], object] | None,
+) -> dict[str, Any]: ...
+def transport_gradient(
+    items: int,
+    cols: int,
+    row_start: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    mass: NDArray[np.float64],
+    upstream: NDArray[np.float64],
+    entropy: float,
+    quadratic: float,
+    threads: int,
+    /,
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]: ...
+def grid_cells(height: int, width: int, /) -> NDArray[np.float64]: ...

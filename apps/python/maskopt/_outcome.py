@@ -31,6 +31,8 @@ class Infeasible(Exception):
     keys' maximum loads plus the number of allowed pairs from these rows to any other key.
     If it is "keys", `need` is the sum of the keys' minimum loads, and `room` is the sum of the
     rows' widths plus the number of allowed pairs from any other row to these keys.
+    For transport, `rows` are sources, `keys` are all the targets with mass that they may reach,
+    and `need` and `room` are the masses of each.
     `item` is the position in the flattened batch.
     """
 
@@ -41,8 +43,8 @@ class Infeasible(Exception):
         short_side: Literal["rows", "keys"],
         rows: NDArray[np.int32],
         keys: NDArray[np.int32],
-        need: int,
-        room: int,
+        need: float,
+        room: float,
     ) -> None:
         # Pickle rebuilds an exception from these, as when it leaves a worker process.
         super().__init__(message, item, short_side, rows, keys, need, room)

@@ -9,5 +9,6 @@ namespace maskopt::python {
 void bind_outcome(nanobind::module_& module);
 void bind_score_batch(nanobind::module_& module);
 void bind_balance(nanobind::module_& module);
+void bind_transport(nanobind::module_& module);
 
 }  // namespace maskopt::python

@@ -5,4 +5,5 @@ NB_MODULE(_core, module) {
   maskopt::python::bind_outcome(module);
   maskopt::python::bind_score_batch(module);
   maskopt::python::bind_balance(module);
+  maskopt::python::bind_transport(module);
 }
