@@ -25,6 +25,8 @@ add_executable(maskopt_cli
   src/progress_bar.cpp
   src/score_batch.cpp
   src/verify_command.cpp)
+target_sources(maskopt_cli PRIVATE src/plan_certificate.cpp src/transport_command.cpp
+               src/transport_plot.cpp src/transport_problem.cpp src/verify_plan_command.cpp)
 set_target_properties(maskopt_cli PROPERTIES
   OUTPUT_NAME maskopt RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(maskopt_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -152,7 +152,7 @@ def test_bad_arguments(cli: Program, arguments: str, message: str) -> None:
     assert message in cli.refusal(f"balance {arguments}")
 
 
-@pytest.mark.parametrize("command", ["", "balance", "verify", "demo"])
+@pytest.mark.parametrize("command", ["", "balance", "transport", "verify", "demo"])
 def test_help_has_an_example(cli: Program, command: str) -> None:
     done = cli.run(f"{command} --help")
     assert done.returncode == 0

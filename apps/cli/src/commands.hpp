@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "balance_problem.hpp"
 #include "outputs.hpp"
+#include "transport_problem.hpp"
 
 namespace maskopt::cli {
 
@@ -29,13 +31,32 @@ struct VerifyCommand {
   BalanceFlags problem;
 };
 
+struct TransportCommand {
+  TransportFlags problem;
+  std::string hierarchy;
+  std::vector<std::string> groups;
+  std::string warm_start;
+  SolveFlags solve;
+};
+
+struct VerifyPlanCommand {
+  std::string result;
+  TransportFlags problem;
+};
+
 struct DemoCommand {
   std::string folder = "maskopt-demo";
 };
 
 Exit run(const BalanceCommand& command, const CommonFlags& common);
 Exit run(const VerifyCommand& command, const CommonFlags& common);
+Exit run(const TransportCommand& command, const CommonFlags& common);
+Exit run(const VerifyPlanCommand& command, const CommonFlags& common);
 Exit run(const DemoCommand& command, const CommonFlags& common);
+
+/// Times `judge` and prints its report. A "reason" in that rejects the result.
+Exit announce_verdict(const std::string& result, const CommonFlags& common,
+                      const std::function<Report()>& judge);
 
 inline Exit exit_for(Status status) {
   switch (status) {

@@ -5,6 +5,7 @@
 
 #include "balance_plot.hpp"
 #include "commands.hpp"
+#include "transport_plot.hpp"
 
 namespace maskopt::cli {
 namespace {
@@ -28,11 +29,11 @@ double chance_score(const MatrixView& queries, const MatrixView& keys) {
   return total * kWidth / static_cast<double>(keys.rows);
 }
 
-std::string prepare_picture_path(const std::string& folder) {
+std::string prepare_picture_path(const std::string& folder, const char* name) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) throw std::invalid_argument(folder + ": cannot be created: " + error.message());
-  std::string path = std::filesystem::path(folder) / "balance.png";
+  std::string path = std::filesystem::path(folder) / name;
   io::check_picture_path(path);
   return path;
 }
@@ -40,7 +41,8 @@ std::string prepare_picture_path(const std::string& folder) {
 }  // namespace
 
 Exit run(const DemoCommand& command, const CommonFlags& common) {
-  const std::string path = prepare_picture_path(command.folder);
+  const std::string path = prepare_picture_path(command.folder, "balance.png");
+  const std::string plan_path = prepare_picture_path(command.folder, "transport.png");
   const io::Array head = io::parse_npy({{kHeadFile, sizeof(kHeadFile) - 1}, nullptr});
   const MatrixView queries = matrix_at(head.elements, 0, head.shape[1], head.shape[2]);
   const MatrixView keys = matrix_at(head.elements, 1, head.shape[1], head.shape[2]);
@@ -55,10 +57,16 @@ Exit run(const DemoCommand& command, const CommonFlags& common) {
   const double kept = (after.objective - chance) / (before.objective - chance);
   const double gap = after.bound - after.objective;
 
+  const TransportResult plan =
+      transport(scores, {.threads = common.read.threads, .stop = common.read.stop});
+  if (plan.status == Status::cancelled) throw io::Cancelled();
+
   const std::string title =
       fmt::format("{}: {} tokens, {} keys a query", kHeadName, scores.rows(), kWidth);
   OutputSet files;
   plot_balance(before.mask.view(), after.mask.view(), title).write_png(files.add(path));
+  plot_transport(plan, scores.rows(), fmt::format("{}: exact transport", kHeadName))
+      .write_png(files.add(plan_path));
   files.commit(common.read.stop);
 
   if (common.json) {
@@ -69,7 +77,13 @@ Exit run(const DemoCommand& command, const CommonFlags& common) {
                   {"max_load", after.max_load},
                   {"score_kept", kept},
                   {"seconds", after.seconds},
-                  {"picture", path}},
+                  {"picture", path},
+                  {"transport",
+                   {{"status", to_string(plan.status)},
+                    {"objective", plan.objective},
+                    {"bound", plan.bound},
+                    {"seconds", plan.seconds},
+                    {"picture", plan_path}}}},
                  true);
   } else {
     fmt::print("A real attention head from OpenAI's {}\n\n", title);
@@ -80,6 +94,12 @@ Exit run(const DemoCommand& command, const CommonFlags& common) {
     fmt::print("  proven gap   {:.2g} on a total of {:.2f}, over all pairs: {}\n", gap,
                after.objective, to_string(after.status));
     fmt::print("  time         {:.1f} ms\n  picture      {}\n", 1000 * after.seconds, path);
+    fmt::print("\nThe same head as transport from queries to keys, at the cost -q.k/sqrt(d)\n\n");
+    fmt::print("  plan         {} edges, after {} Newton steps\n", plan.plan.edges(),
+               plan.iterations);
+    fmt::print("  proven gap   {:.2g} on a cost of {:.4f}, over all pairs: {}\n",
+               plan.objective - plan.bound, plan.objective, to_string(plan.status));
+    fmt::print("  time         {:.1f} ms\n  picture      {}\n", 1000 * plan.seconds, plan_path);
   }
   return exit_for(after.status);
 }

@@ -26,12 +26,23 @@ Examples:
   maskopt balance --queries q.npy --keys k.npy --width 64 --plot mask.png
   maskopt balance --edges bids.csv --width 3 --min-load 10 --max-load 20 -o reviews.csv)";
 
+constexpr const char* kTransportFooter =
+    R"(Masses are uniform with a total of 1 unless given. Without a regulariser the plan is exact.
+Leading axes of an array are a batch.
+
+Examples:
+  maskopt transport --cost cost.npy --source a.npy --target b.npy -o plan.npz
+  maskopt transport --grids first.csv second.csv --normalize --plot plan.png
+  maskopt transport --queries q.npy --keys k.npy --entropy 1 --density 0.125 -o plan.npz)";
+
 constexpr const char* kVerifyFooter =
     R"(Give the inputs and bounds that the result was solved from. The exit status is 0 only if the
-mask is proved optimal, which takes the prices that a .npz result carries.
+result is proved to be what they ask for, which takes the prices or potentials of a .npz file.
+With --width it is a mask, and without it a transport plan.
 
-Example:
-  maskopt verify mask.npz --scores scores.npy --width 64)";
+Examples:
+  maskopt verify mask.npz --scores scores.npy --width 64
+  maskopt verify plan.npz --cost cost.npy --source a.npy --target b.npy)";
 
 constexpr const char* kDemoFooter = R"(Example:
   maskopt demo pictures)";
@@ -81,10 +92,76 @@ void add_problem(CLI::App& app, BalanceFlags& flags) {
   add_path(app, "--edges", from.edges, "Or a table of row, column, score");
   add_path(app, "--queries", from.queries, "Or queries and keys, scored q.k/sqrt(d)");
   add_path(app, "--keys", from.keys, "The keys for --queries");
-  add_path(app, "--width", flags.width, "Keys that each query keeps", "N|FILE")->required();
+  add_path(app, "--width", flags.width, "Keys that each query keeps", "N|FILE");
   add_path(app, "--allowed", from.allowed, "Choose only among these pairs", "MASK");
   add_path(app, "--min-load", flags.min_load, "Fewest queries for each key", "N|FILE");
   add_path(app, "--max-load", flags.max_load, "Most queries for each key", "N|FILE");
+}
+
+void add_two_paths(CLI::App& app, const char* name, std::vector<std::string>& paths,
+                   const char* help) {
+  app.add_option(name, paths, help)->type_name("FILE")->expected(2)->allow_extra_args(false);
+}
+
+/// The flags of transport that `balance` has no namesake of.
+void add_transport_terms(CLI::App& app, TransportFlags& flags) {
+  add_path(app, "--cost", flags.costs.matrix,
+           "Dense or sparse costs; inf or absent forbids a pair");
+  add_two_paths(app, "--points", flags.points, "Or two sets of points, one a row");
+  add_two_paths(app, "--grids", flags.grids, "Or two grids of masses");
+  add_path(app, "--source", flags.source, "The mass of each row");
+  add_path(app, "--target", flags.target, "The mass of each column");
+  app.add_flag("--normalize", flags.normalize, "Scale both totals to 1");
+  app.add_option("--metric", flags.metric, "For points and grids (default: sqeuclidean)")
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"sqeuclidean", "euclidean", "cityblock"}));
+  const auto add_number = [&](const char* name, double& number, const char* help) {
+    const auto in_range = [](const std::string& text) {
+      return !text.empty() && std::strtod(text.c_str(), nullptr) >= 0 ? "" : "must be 0 or more";
+    };
+    return app.add_option(name, number, help)->type_name("X")->check(in_range);
+  };
+  add_number("--entropy", flags.entropy, "Add X sum x (log x - 1)")
+      ->excludes(add_number("--quadratic", flags.quadratic, "Add X/2 sum x^2"));
+  add_number("--density", flags.density, "Keep at most this share of a regularised plan's pairs");
+  add_number("--tolerance", flags.tolerance, "A regularised plan's residual (default: 1e-9)");
+}
+
+CLI::App& add_transport(CLI::App& parent, TransportCommand& command, CommonFlags& common) {
+  CLI::App& app = *parent.add_subcommand("transport", "Find the cheapest way to move masses");
+  add_transport_terms(*app.footer(kTransportFooter), command.problem);
+  ScoreFlags& from = command.problem.costs;
+  add_path(app, "--edges", from.edges, "In place of --cost, a table of row, column, cost");
+  add_path(app, "--queries", from.queries, "Or queries and keys, at the cost -q.k/sqrt(d)");
+  add_path(app, "--keys", from.keys, "The keys for --queries");
+  add_path(app, "--allowed", from.allowed, "Use only these pairs", "MASK");
+  app.add_option("--hierarchy", command.hierarchy, "How coarse levels are made (default: auto)")
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"auto", "consecutive", "none"}));
+  add_two_paths(app, "--groups", command.groups, "A group number for each row and each column");
+  add_path(app, "--warm-start", command.warm_start,
+           "Start from the potentials of an earlier .npz result", "RESULT");
+  add_table_flags(app, common);
+  add_solve(app, command.solve);
+  add_common(app, common);
+  return app;
+}
+
+/// `verify` reads the flags that both problems have into `mask`.
+Invocation choose_verdict(const VerifyCommand& mask, TransportFlags plan,
+                          const CommonFlags& common) {
+  const BalanceFlags& given = mask.problem;
+  if (given.width.empty() && (given.scores.matrix + given.min_load + given.max_load).empty()) {
+    const std::string matrix = plan.costs.matrix;
+    plan.costs = given.scores;
+    plan.costs.matrix = matrix;
+    return {VerifyPlanCommand{mask.result, plan}, common};
+  }
+  if (given.width.empty()) throw std::invalid_argument("--width is required to verify a mask");
+  if (std::ranges::any_of(plan.files(), [](const std::string& path) { return !path.empty(); })) {
+    throw std::invalid_argument("--width is for masks, but the other flags describe a plan");
+  }
+  return {mask, common};
 }
 
 }  // namespace
@@ -100,24 +177,29 @@ Invocation parse_arguments(int count, const char* const* arguments, const char* 
   CLI::App& balance_app =
       *app.add_subcommand("balance", "Find the best mask that spreads queries evenly over keys");
   add_problem(*balance_app.footer(kBalanceFooter), balance.problem);
+  balance_app.get_option("--width")->required();
   add_path(balance_app, "--warm-start", balance.warm_start,
            "Start from the prices of an earlier .npz result", "RESULT");
   add_table_flags(balance_app, common);
   add_solve(balance_app, balance.solve);
   add_common(balance_app, common);
 
+  TransportCommand transport;
+  const CLI::App& transport_app = add_transport(app, transport, common);
+
   VerifyCommand verify;
+  TransportFlags plan;
   CLI::App& verify_app = *app.add_subcommand("verify", "Check a result without the solver");
-  add_path(*verify_app.footer(kVerifyFooter), "result", verify.result, "What `balance -o` wrote")
-      ->required();
+  add_path(*verify_app.footer(kVerifyFooter), "result", verify.result, "What -o wrote")->required();
   add_problem(verify_app, verify.problem);
+  add_transport_terms(verify_app, plan);
   add_table_flags(verify_app, common);
   add_common(verify_app, common);
 
   DemoCommand demo;
-  CLI::App& demo_app = *app.add_subcommand("demo", "Balance a real attention head and draw it");
+  CLI::App& demo_app = *app.add_subcommand("demo", "Solve a real attention head and draw it");
   add_path(*demo_app.footer(kDemoFooter), "folder,-o,--output", demo.folder,
-           "Where the picture goes (default: maskopt-demo)", "FOLDER");
+           "Where the pictures go (default: maskopt-demo)", "FOLDER");
   add_common(demo_app, common);
 
   try {
@@ -126,7 +208,8 @@ Invocation parse_arguments(int count, const char* const* arguments, const char* 
     return {app.exit(error) == 0 ? Exit::solved : Exit::bad_input};
   }
   if (balance_app.parsed()) return {balance, common};
-  if (verify_app.parsed()) return {verify, common};
+  if (verify_app.parsed()) return choose_verdict(verify, plan, common);
+  if (transport_app.parsed()) return {transport, common};
   if (demo_app.parsed()) return {demo, common};
   fmt::print(stderr, "{}", app.help());
   return {Exit::bad_input};

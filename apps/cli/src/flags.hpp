@@ -9,7 +9,9 @@ namespace maskopt::cli {
 
 struct Invocation {
   /// An Exit if parsing has already answered, with help or a complaint.
-  std::variant<Exit, BalanceCommand, VerifyCommand, DemoCommand> command;
+  std::variant<Exit, BalanceCommand, VerifyCommand, TransportCommand, VerifyPlanCommand,
+               DemoCommand>
+      command;
   CommonFlags common;
 };
 

@@ -24,7 +24,8 @@ bool same_file(const std::string& first, const std::string& second) {
 std::string to_text(const std::string& name, const Report& value) {
   if (value.is_string()) return value.get<std::string>();
   if (!value.is_number_float()) return value.dump();
-  const bool rough = name == "seconds" || name == "gap" || name == "tolerance";
+  const bool rough =
+      name == "seconds" || name == "gap" || name == "tolerance" || name == "marginal_residual";
   return fmt::format("{:.{}g}", value.get<double>(), rough ? 3 : 15);
 }
 
@@ -61,7 +62,7 @@ void print_report(const Report& report, bool json) {
     if (value.is_structured() || value.is_null()) continue;
     std::string name = key;
     std::replace(name.begin(), name.end(), '_', ' ');
-    fmt::print("{:<12}{}\n", name, to_text(key, value));
+    fmt::print("{:<11} {}\n", name, to_text(key, value));
   }
 }
 

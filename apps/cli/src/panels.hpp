@@ -8,8 +8,14 @@
 
 namespace maskopt::cli {
 
-/// Queries downwards and keys across, darker where more of the pairs under a pixel are chosen.
-void draw_mask(io::Picture& picture, io::Box box, const PatternView& mask, io::Colour colour);
+/// Queries downwards and keys across, darker where more of the pairs under a pixel are chosen,
+/// or where they hold more of `weights`.
+void draw_mask(io::Picture& picture, io::Box box, const PatternView& mask, io::Colour colour,
+               std::span<const double> weights = {});
+
+/// A dot for each positive value, on a logarithmic scale.
+void draw_history(io::Picture& picture, io::Box box, std::span<const double> values,
+                  io::Colour colour);
 
 /// A bar for each key on a scale from 0 to `top`. Keys that share a pixel show their largest load.
 void draw_loads(io::Picture& picture, io::Box box, std::span<const Index> loads, Index top,

@@ -212,15 +212,18 @@ ScoreBatch read_scores(const ScoreFlags& flags, io::ReadOptions options) {
   } else {
     add_sparse(batch, io::read_edges(flags.edges, options));
   }
-  if (flags.allowed.empty()) return batch;
-  const io::Matrix& mask =
-      keep(batch, io::read_mask(flags.allowed, batch.rows, batch.cols, options));
-  if (const auto* list = std::get_if<io::SparseMatrix>(&mask)) {
-    restrict_to_list(batch, *list, flags.allowed);
-  } else {
-    restrict_to_bytes(batch, std::get<io::Array>(mask), flags.allowed);
-  }
+  restrict_batch(batch, flags.allowed, options);
   return batch;
+}
+
+void restrict_batch(ScoreBatch& batch, const std::string& path, const io::ReadOptions& options) {
+  if (path.empty()) return;
+  const io::Matrix& mask = keep(batch, io::read_mask(path, batch.rows, batch.cols, options));
+  if (const auto* list = std::get_if<io::SparseMatrix>(&mask)) {
+    restrict_to_list(batch, *list, path);
+  } else {
+    restrict_to_bytes(batch, std::get<io::Array>(mask), path);
+  }
 }
 
 }  // namespace maskopt::cli

@@ -37,6 +37,9 @@ struct ScoreBatch {
 
 ScoreBatch read_scores(const ScoreFlags& flags, io::ReadOptions options);
 
+/// Forbids the pairs outside the mask in that file, if one is named.
+void restrict_batch(ScoreBatch& batch, const std::string& path, const io::ReadOptions& options);
+
 /// A dense matrix of `rows` × `cols`, the one at position `item` of an array of floats or doubles.
 MatrixView matrix_at(const io::Elements& reals, std::int64_t item, std::int64_t rows,
                      std::int64_t cols);

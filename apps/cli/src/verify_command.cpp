@@ -87,15 +87,21 @@ Report judge(const BalanceProblem& problem, const Claim& claim, const io::ReadOp
 Exit run(const VerifyCommand& command, const CommonFlags& common) {
   const BalanceProblem problem = read_problem(command.problem, common.read);
   const Claim claim = read_claim(command.result, problem.scores, common.read);
+  return announce_verdict(command.result, common,
+                          [&] { return judge(problem, claim, common.read); });
+}
+
+Exit announce_verdict(const std::string& result, const CommonFlags& common,
+                      const std::function<Report()>& judge) {
   const auto start = std::chrono::steady_clock::now();
-  Report report = judge(problem, claim, common.read);
+  Report report = judge();
   report["seconds"] =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   const std::string reason = report.value("reason", "");
   if (!common.json) report.erase("reason");
   print_report(report, common.json);
   if (reason.empty()) return Exit::solved;
-  fmt::print(stderr, "maskopt: {}: rejected: {}\n", command.result, reason);
+  fmt::print(stderr, "maskopt: {}: rejected: {}\n", result, reason);
   return Exit::failed;
 }
 

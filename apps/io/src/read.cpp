@@ -81,7 +81,7 @@ Matrix read_text_mask(const std::string& path, Index rows, Index cols, const Rea
   return table.array();
 }
 
-Array read_text_counts(const std::string& path, std::int64_t expected, const ReadOptions& options) {
+Array read_text_list(const std::string& path, std::int64_t expected, const ReadOptions& options) {
   Table table = read_table(path, options);
   table.refuse_empty_cells();
   const Rows& rows = table.rows;
@@ -145,12 +145,17 @@ Matrix read_mask(const std::string& path, Index rows, Index cols, const ReadOpti
   });
 }
 
-std::vector<std::int64_t> read_counts(const std::string& path, std::int64_t expected,
-                                      const ReadOptions& options) {
+Array read_list(const std::string& path, std::int64_t expected, const ReadOptions& options) {
   return naming(path, [&] {
     const bool text = is_delimited(format_of(file_of(path)));
-    const Array array =
-        text ? read_text_counts(path, expected, options) : dense(read_any(path, options));
+    return text ? read_text_list(path, expected, options) : dense(read_any(path, options));
+  });
+}
+
+std::vector<std::int64_t> read_counts(const std::string& path, std::int64_t expected,
+                                      const ReadOptions& options) {
+  const Array array = read_list(path, expected, options);
+  return naming(path, [&] {
     const Shared<std::int64_t> counts = as_integers<std::int64_t>(array.elements, "the list");
     for (std::size_t at = 0; at < counts.size(); ++at) {
       if (counts[at] < 0) refuse("entry {} is {}, but a count cannot be negative", at, counts[at]);

@@ -6,6 +6,8 @@
 
 #include <array>
 #include <cerrno>
+#include <cstring>
+#include <optional>
 #include <system_error>
 
 #include "bytes.hpp"
@@ -56,20 +58,36 @@ char delimiter_of(Format format) {
   return format == Format::tsv ? '\t' : ' ';
 }
 
-void print_pairs(Stream& stream, const PatternView& mask, char delimiter, Index first_index) {
+/// A plan has masses, and a mask has none.
+using Masses = std::optional<std::span<const double>>;
+
+void print_pairs(Stream& stream, const PatternView& mask, Masses mass, char delimiter,
+                 Index first_index) {
   for (Index row = 0; row < mask.rows; ++row) {
-    for (const Index column : mask.row(row)) {
-      stream.print(FMT_COMPILE("{}{}{}\n"), row + first_index, delimiter, column + first_index);
+    for (Offset e = mask.row_start[row]; e < mask.row_start[row + 1]; ++e) {
+      const Index column = mask.columns[e] + first_index;
+      if (mass) {
+        stream.print(FMT_COMPILE("{}{}{}{}{}\n"), row + first_index, delimiter, column, delimiter,
+                     (*mass)[e]);
+      } else {
+        stream.print(FMT_COMPILE("{}{}{}\n"), row + first_index, delimiter, column);
+      }
     }
   }
 }
 
-void print_dense(Stream& stream, const PatternView& mask, const Shape& shape) {
-  stream.print(FMT_COMPILE("{}"), npy_header("b1", shape));
+void print_dense(Stream& stream, const PatternView& mask, Masses mass, const Shape& shape) {
+  stream.print(FMT_COMPILE("{}"), npy_header(mass ? "f8" : "b1", shape));
   std::string bytes;
   for (Index row = 0; row < mask.rows; ++row) {
-    bytes.assign(mask.cols, 0);
-    for (const Index column : mask.row(row)) bytes[column] = 1;
+    bytes.assign(mask.cols * (mass ? sizeof(double) : 1), 0);
+    for (Offset e = mask.row_start[row]; e < mask.row_start[row + 1]; ++e) {
+      if (mass) {
+        std::memcpy(&bytes[mask.columns[e] * sizeof(double)], &(*mass)[e], sizeof(double));
+      } else {
+        bytes[mask.columns[e]] = 1;
+      }
+    }
     stream.print(FMT_COMPILE("{}"), bytes);
   }
 }
@@ -79,11 +97,11 @@ NpzMember list_member(const char* name, std::string_view type, const List& list)
   return {name, npy_header(type, {std::ssize(list)}), std::as_bytes(std::span(list))};
 }
 
-void write_csr(const StagedFile& file, const PatternView& mask, std::span<const Member> extras,
-               const std::stop_token& stop) {
+void write_csr(const StagedFile& file, const PatternView& mask, Masses mass,
+               std::span<const Member> extras, const std::stop_token& stop) {
   constexpr std::string_view kCsr = "csr";
   const std::uint8_t yes = 1;
-  const std::vector<std::uint8_t> ones(mask.columns.size(), 1);
+  const std::vector<std::uint8_t> ones(mass ? 0 : mask.columns.size(), 1);
   const std::array<std::int64_t, 2> sides{mask.rows, mask.cols};
   // SciPy widens the indices to the type of the offsets, so those are narrow whenever they fit.
   const bool narrow = mask.columns.size() <= kMaxIndex;
@@ -96,7 +114,7 @@ void write_csr(const StagedFile& file, const PatternView& mask, std::span<const 
       narrow ? list_member("indptr", "i4", narrow_start)
              : list_member("indptr", "i8", mask.row_start),
       list_member("indices", "i4", mask.columns),
-      list_member("data", "b1", ones)};
+      mass ? list_member("data", "f8", *mass) : list_member("data", "b1", ones)};
   for (const Member& extra : extras) {
     members.push_back({extra.name, npy_header("f8", extra.shape), std::as_bytes(extra.values)});
   }
@@ -107,6 +125,26 @@ void check_mask_format(const std::string& path) {
   if (format_of(path) == Format::unknown) {
     refuse("{}: the name must end in {}", path, kKnownExtensions);
   }
+}
+
+void write_pairs(const StagedFile& file, const PatternView& mask, Masses mass, const Shape& shape,
+                 std::span<const Member> members, const std::stop_token& stop) {
+  check_mask_format(file.path());
+  const Format format = format_of(file.path());
+  if (format == Format::npz) return write_csr(file, mask, mass, members, stop);
+  Stream stream(file, stop);
+  if (format == Format::npy) {
+    print_dense(stream, mask, mass, shape);
+  } else if (format == Format::matrix_market) {
+    stream.print(FMT_COMPILE("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n"),
+                 mass ? "real" : "pattern", mask.rows, mask.cols, mask.columns.size());
+    print_pairs(stream, mask, mass, ' ', 1);
+  } else {
+    const std::string gap(1, delimiter_of(format));
+    stream.print(FMT_COMPILE("row{}column{}\n"), gap, mass ? gap + "mass" : "");
+    print_pairs(stream, mask, mass, delimiter_of(format), 0);
+  }
+  stream.close();
 }
 
 }  // namespace
@@ -123,21 +161,12 @@ void check_trace_path(const std::string& path) {
 
 void write_mask(const StagedFile& file, const PatternView& mask, const Shape& shape,
                 std::span<const Member> members, const std::stop_token& stop) {
-  check_mask_format(file.path());
-  const Format format = format_of(file.path());
-  if (format == Format::npz) return write_csr(file, mask, members, stop);
-  Stream stream(file, stop);
-  if (format == Format::npy) {
-    print_dense(stream, mask, shape);
-  } else if (format == Format::matrix_market) {
-    stream.print(FMT_COMPILE("%%MatrixMarket matrix coordinate pattern general\n{} {} {}\n"),
-                 mask.rows, mask.cols, mask.columns.size());
-    print_pairs(stream, mask, ' ', 1);
-  } else {
-    stream.print(FMT_COMPILE("row{}column\n"), delimiter_of(format));
-    print_pairs(stream, mask, delimiter_of(format), 0);
-  }
-  stream.close();
+  write_pairs(file, mask, std::nullopt, shape, members, stop);
+}
+
+void write_plan(const StagedFile& file, const PatternView& plan, std::span<const double> mass,
+                const Shape& shape, std::span<const Member> members, const std::stop_token& stop) {
+  write_pairs(file, plan, mass, shape, members, stop);
 }
 
 void write_trace(const StagedFile& file, const Trace& trace) {

@@ -38,7 +38,10 @@ SparseMatrix read_edges(const std::string& path, const ReadOptions& options = {}
 /// `cols` columns or an edge list, whose rows number a multiple of `rows`.
 Matrix read_mask(const std::string& path, Index rows, Index cols, const ReadOptions& options = {});
 
-/// Whole numbers from 0 up. `expected` settles whether a leading number is a header.
+/// A list of numbers. `expected` settles whether a leading number is a header.
+Array read_list(const std::string& path, std::int64_t expected, const ReadOptions& options = {});
+
+/// As read_list, for whole numbers from 0 up.
 std::vector<std::int64_t> read_counts(const std::string& path, std::int64_t expected,
                                       const ReadOptions& options = {});
 

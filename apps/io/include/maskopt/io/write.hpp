@@ -25,6 +25,11 @@ void check_trace_path(const std::string& path);
 void write_mask(const StagedFile& file, const PatternView& mask, const Shape& shape,
                 std::span<const Member> members = {}, const std::stop_token& stop = {});
 
+/// As write_mask, with a float64 mass on each pair.
+void write_plan(const StagedFile& file, const PatternView& plan, std::span<const double> mass,
+                const Shape& shape, std::span<const Member> members = {},
+                const std::stop_token& stop = {});
+
 void write_trace(const StagedFile& file, const Trace& trace);
 
 }  // namespace maskopt::io
