@@ -7,20 +7,20 @@ import platform
 import re
 from pathlib import Path
 
-from . import balance_cases
+from . import balance_cases, transport_cases
 from .families import SYNTHETIC, Family
 from .measure import THREADS
 from .real_heads import real_families
 from .table import Table, summary
 
-CASES = {case.name: case for case in balance_cases.CASES}
+CASES = {case.name: case for case in (*balance_cases.CASES, *transport_cases.CASES)}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run bench",
         description=__doc__,
-        epilog="cases:\n" + "\n".join(f"  {case.name:10}{case.title}" for case in CASES.values()),
+        epilog="cases:\n" + "\n".join(f"  {case.name:22}{case.title}" for case in CASES.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("cases", nargs="*", metavar="case", help="by default, all")
@@ -29,7 +29,8 @@ def parse_arguments() -> argparse.Namespace:
         type=Path,
         metavar="FOLDER",
         help="a folder that holds wikitext2/valid.txt.gz, or any English .txt or .txt.gz file of "
-        "50,000 words, on which real heads of GPT-2 and BERT are computed",
+        "50,000 words, on which real heads of GPT-2 and BERT are computed; the folder may also "
+        "hold dotmark/<class>.npz",
     )
     parser.add_argument(
         "--cache", type=Path, required=True, metavar="FOLDER", help="where real heads are kept"
@@ -43,7 +44,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def describe_machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    versions = (f"{name} {importlib.metadata.version(name)}" for name in ("ortools", "numpy"))
+    versions = (
+        f"{name} {importlib.metadata.version(name)}" for name in ("ortools", "pot", "numpy")
+    )
     return (
         f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores; "
         f"maskopt on {THREADS} threads; {', '.join(versions)}."
@@ -60,6 +63,7 @@ def main() -> None:
         families += real_families(arguments.data, arguments.cache)
     families = [family for family in families if arguments.family in family.name]
 
+    transport_cases.DOTMARK.folder = arguments.data
     tables: list[Table] = []
     for name in arguments.cases or CASES:
         case = CASES[name]

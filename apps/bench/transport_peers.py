@@ -1,0 +1,125 @@
+"""Other solvers of transport and assignment, each at its best."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize
+
+from .measure import THREADS, Timed, best_time, timed
+
+Array = NDArray[Any]
+
+NO_CAP = 2**62
+# A Sinkhorn that needs more sweeps than this is stopped, and its time is a lower bound.
+MOST_SWEEPS = 4000
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    seconds: float
+    objective: float
+    finished: bool = True
+
+
+def pot_emd(cost: Array, source: Array, target: Array) -> Peer:
+    """The cost matrix is made beforehand, in the type that POT computes in."""
+    import ot
+
+    wide = np.ascontiguousarray(cost, np.float64)
+    # Its simplex wants costs of one sign.
+    shifted = wide - wide.min()
+    run = best_time(lambda: ot.emd(source, target, shifted, numItermax=NO_CAP))
+    return Peer("POT", run.seconds, float(np.vdot(run.value, wide)))
+
+
+def fastest_assignment(cost: Array) -> Peer:
+    import lap
+    import lapjv
+
+    wide = cost.astype(np.float64)
+    solvers: dict[str, Callable[[], Array]] = {
+        "SciPy": lambda: optimize.linear_sum_assignment(wide)[1],
+        "lap": lambda: lap.lapjv(wide)[1],
+        "lapjv": lambda: lapjv.lapjv(cost)[0],
+    }
+    runs = {name: best_time(solve) for name, solve in solvers.items()}
+    name = min(runs, key=lambda each: runs[each].seconds)
+    return Peer(
+        name, runs[name].seconds, float(wide[np.arange(len(cost)), runs[name].value].mean())
+    )
+
+
+def _residual(plans: Array) -> float:
+    """Of the worst plan, for uniform masses."""
+    errors = (
+        np.abs(plans.sum(axis, np.float64) - 1 / plans.shape[-1]).sum(-1) for axis in (-1, -2)
+    )
+    return float(np.max(sum(errors)))
+
+
+def pot_sinkhorn(cost: Array, entropy: float, residual: float) -> Peer:
+    """The fastest method and type, at the loosest threshold that meets the residual."""
+    import ot
+
+    # Reduced by rows and columns, for free, so that the plain method's kernel does not overflow.
+    reduced = cost - cost.min(1, keepdims=True)
+    reduced -= reduced.min(0)
+    peers = []
+    for method, dtype in (("sinkhorn", "f8"), ("sinkhorn", "f4"), ("sinkhorn_stabilized", "f8")):
+        mass = np.full(len(cost), 1 / len(cost), dtype)
+        solve = partial(
+            ot.sinkhorn, mass, mass, reduced.astype(dtype), entropy, method, MOST_SWEEPS
+        )
+        # POT's threshold is on the Euclidean norm, and the last here implies the residual.
+        for threshold in residual / np.array([4, 12, np.sqrt(len(cost))]):
+            with warnings.catch_warnings(record=True) as complaints:
+                warnings.simplefilter("always")
+                run = timed(partial(solve, stopThr=threshold))
+                met = _residual(run.value) <= residual
+                if met:
+                    run = best_time(partial(solve, stopThr=threshold))
+            capped = any("did not converge" in str(each.message) for each in complaints)
+            if met or capped:
+                value = float(np.vdot(run.value.astype(float), cost))
+                peers.append(Peer(f"POT {method} {dtype}", run.seconds, value, met))
+            if met or complaints:
+                break
+    return min(peers, key=lambda peer: (not peer.finished, peer.seconds))
+
+
+def torch_sinkhorn(costs: Array, entropy: float, residual: float) -> Peer:
+    """Scaling on the kernel, told for free how many sweeps it needs, so that it checks nothing."""
+    import torch
+
+    torch.set_num_threads(THREADS)
+    size = costs.shape[-1]
+
+    def solve(tensor: Any, sweeps: int) -> Any:
+        kernel = torch.softmax(tensor * (-1 / entropy), -1)
+        v = torch.ones_like(kernel[:, :1])
+        for _ in range(sweeps):
+            u = 1 / (v @ kernel.mT)
+            v = 1 / (u @ kernel)
+        return kernel.mul_(u.mT / size).mul_(v)
+
+    peers = []
+    for dtype in (torch.float32, torch.float64):
+        tensor = torch.from_numpy(costs).to(dtype)
+        sweeps = 1
+        while sweeps < MOST_SWEEPS // 10 and _residual(solve(tensor, sweeps).numpy()) > residual:
+            sweeps += 1 + sweeps // 4
+        run: Timed[Any] = best_time(partial(solve, tensor, sweeps))
+        plans = run.value.numpy()
+        value = float(np.vdot(plans.astype(float), costs))
+        peers.append(
+            Peer(f"{dtype}, {sweeps} sweeps", run.seconds, value, _residual(plans) <= residual)
+        )
+        if peers[-1].finished:
+            break
+    return min(peers, key=lambda peer: (not peer.finished, peer.seconds))
