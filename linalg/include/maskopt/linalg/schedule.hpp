@@ -1,0 +1,65 @@
+// The product of a 0/1 matrix and rows of values, as sums that may read earlier sums.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "maskopt/graph/pattern.hpp"
+#include "maskopt/linalg/team.hpp"
+
+namespace maskopt::linalg {
+
+/// Steps in the order that they run. A step adds up its inputs: input j < cols is row j of the
+/// values, and input cols + s is the sum of the earlier step s. Nothing is ever subtracted, so a
+/// value reaches only the outputs that attend to it.
+struct Schedule {
+  static constexpr Index kNoRow = -1;
+
+  Index rows = 0;
+  Index cols = 0;
+  std::vector<Offset> step_start{0};
+  std::vector<Index> inputs;
+  /// The output row that each step's sum is, or kNoRow. A row that no step names is zero.
+  std::vector<Index> targets;
+
+  [[nodiscard]] Index steps() const { return static_cast<Index>(targets.size()); }
+  [[nodiscard]] Offset reads() const { return std::ssize(inputs); }
+  [[nodiscard]] std::span<const Index> step(Index s) const {
+    return {inputs.data() + step_start[s], inputs.data() + step_start[s + 1]};
+  }
+  /// Makes a step of the inputs pushed since the last one. Returns its number as an input.
+  Index end_step(Index target = kNoRow) {
+    step_start.push_back(reads());
+    targets.push_back(target);
+    return cols + steps() - 1;
+  }
+  Index add_step(std::span<const Index> terms, Index target = kNoRow) {
+    inputs.insert(inputs.end(), terms.begin(), terms.end());
+    return end_step(target);
+  }
+};
+
+/// Throws std::invalid_argument unless steps read only what precedes them and no row is set twice.
+void check_schedule(const Schedule& schedule);
+
+/// A schedule made ready to run, in which sums share as few buffers as their lifetimes allow.
+/// Several threads may run it at once.
+class SumProgram {
+ public:
+  explicit SumProgram(Schedule schedule = {});
+
+  /// Multiplies `items` contiguous row-major matrices [cols, width] into as many [rows, width].
+  /// The result has the same bits for any team.
+  template <class Real>
+  void run(const Real* values, Real* out, Offset items, Offset width, const Team& team) const;
+
+  /// The rows that one product reads and writes.
+  [[nodiscard]] Offset work() const;
+
+ private:
+  class State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace maskopt::linalg
