@@ -1,0 +1,124 @@
+#include "maskopt/solvers/decompose.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <tuple>
+#include <utility>
+
+#include "blocky/schedules.hpp"
+#include "blocky/terms.hpp"
+#include "monitor.hpp"
+
+namespace maskopt {
+namespace blocky {
+namespace {
+
+constexpr int kMostTerms = 1024;
+// A rectangle that mends no more entries than this takes more room than they do.
+constexpr double kDefaultPenalty = 2;
+// Halving cannot finish rows of more runs than this within any usual number of terms.
+constexpr Offset kMostRunsToHalve = 16;
+// Greedy attempts together cover about this many entries of the core. Where halving is exact, a
+// larger core is not searched at all.
+constexpr Offset kSearchedEntries = 25'000;
+constexpr Offset kMostAttempts = 16;
+
+void check(const DecomposeOptions& options) {
+  if (options.max_terms < 0 || options.max_terms > kMostTerms) {
+    throw std::invalid_argument("max_terms must be from 0 to " + std::to_string(kMostTerms));
+  }
+  const double penalty = options.rectangle_penalty.value_or(0);
+  if (!std::isfinite(penalty) || penalty < 0) {
+    throw std::invalid_argument("rectangle_penalty must be a finite number, 0 or more");
+  }
+}
+
+/// Lower is better.
+auto rank(const Fit& fit, const DecomposeOptions& options) {
+  const Offset size = stored_numbers(fit.terms);
+  const auto error = static_cast<double>(fit.errors.back());
+  const double objective = options.rectangle_penalty
+                               ? error + *options.rectangle_penalty * fit.terms.rectangles()
+                               : static_cast<double>(size);
+  return std::tuple(objective, fit.terms.count(), size);
+}
+
+Fit find_terms(const Forms& mask, const DecomposeOptions& options, const linalg::Team& team) {
+  std::optional<Fit> best;
+  const auto consider = [&](std::optional<Fit> fit) {
+    if (fit && (!best || rank(*fit, options) < rank(*best, options))) best = std::move(fit);
+  };
+  for (const Runs* order : mask.interval_orders()) {
+    if (mask.twins && order->count() > kMostRunsToHalve * order->spans.rows) continue;
+    consider(
+        halving_terms(*order, {options.max_terms, options.rectangle_penalty.value_or(0)}, team));
+  }
+  const bool exact = best && best->errors.back() == 0;
+  if (mask.twins && !(exact && mask.twins->core.edges() > kSearchedEntries)) {
+    const TermLimits limits{options.max_terms, options.rectangle_penalty.value_or(kDefaultPenalty)};
+    const Offset affordable = kSearchedEntries / (mask.twins->core.edges() + 1);
+    const bool thorough = limits.penalty == 0;
+    std::vector<Fit> fits(thorough ? std::clamp<Offset>(affordable, 2, kMostAttempts) : 1);
+    team.run(static_cast<int>(fits.size()), [&](int attempt) {
+      fits[attempt] = greedy_terms(*mask.twins, limits, attempt, team);
+    });
+    for (Fit& fit : fits) consider(std::move(fit));
+  }
+  if (best) return std::move(*best);
+  throw std::invalid_argument("the residual would have more than " + std::to_string(kMostEntries) +
+                              " entries: raise max_terms or lower rectangle_penalty");
+}
+
+void record_terms(const Fit& fit, Log& log) {
+  const BlockTerms& terms = fit.terms;
+  for (Index count = 0; count <= terms.count(); ++count) {
+    const Offset rectangles = terms.term_start[count];
+    const Offset reads = terms.row_sides.row_start[rectangles] +
+                         terms.col_sides.row_start[rectangles] + fit.leftovers[count];
+    log.record("terms", 0.5,
+               {static_cast<double>(count), static_cast<double>(rectangles),
+                static_cast<double>(fit.errors[count]), static_cast<double>(reads)});
+  }
+}
+
+template <class Mask>
+DecomposeResult solve(const Mask& given, const DecomposeOptions& options) {
+  check(options);
+  Monitor monitor(options, 1);
+  Log log(monitor, 0);
+  DecomposeResult result;
+  Runs runs = to_runs(given);
+  result.entries = runs.entries();
+  try {
+    monitor.for_each_item(result.entries, [&](Index /*item*/, const linalg::Team& team) {
+      const Forms mask(std::move(runs), team);
+      Fit fit = find_terms(mask, options, team);
+      record_terms(fit, log);
+      Compiled compiled = compile(mask, team);
+      log.record(
+          "schedule", 1,
+          {static_cast<double>(fit.terms.count()), static_cast<double>(fit.terms.rectangles()), 0,
+           static_cast<double>(compiled.schedule.reads())});
+      result.plan = {std::move(fit.terms), std::move(compiled.schedule), compiled.method};
+    });
+  } catch (const Interrupted& interrupted) {
+    result.status = interrupted.status;
+  }
+  result.trace = {{"terms", "rectangles", "error", "row_reads"}, std::move(log.rows())};
+  result.seconds = monitor.seconds();
+  return result;
+}
+
+}  // namespace
+}  // namespace blocky
+
+DecomposeResult decompose(const PatternView& mask, const DecomposeOptions& options) {
+  return blocky::solve(mask, options);
+}
+
+DecomposeResult decompose(const Intervals& mask, const DecomposeOptions& options) {
+  return blocky::solve(mask, options);
+}
+
+}  // namespace maskopt

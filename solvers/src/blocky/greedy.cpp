@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <utility>
+
+#include "blocky/residual.hpp"
+#include "blocky/terms.hpp"
+
+namespace maskopt::blocky {
+namespace {
+
+// Entries visited before earlier terms are no longer refitted. Refitting saves a few terms but
+// little room, so it goes on for longer when the fewest terms are wanted.
+constexpr Offset kRefittingWork = 2'000'000;
+constexpr Offset kThoroughRefittingWork = 50'000'000;
+// Entries visited before no more terms are added: about a second.
+constexpr Offset kMostWork = 400'000'000;
+
+void add_side(Pattern& sides, std::span<const Index> twins, const Pattern& members) {
+  for (const Index twin : twins) {
+    std::ranges::copy(members.row(twin), std::back_inserter(sides.columns));
+  }
+  std::sort(sides.columns.begin() + sides.row_start.back(), sides.columns.end());
+  end_row(sides);
+}
+
+/// The terms in the mask's own rows and columns.
+Fit expand(const Twins& mask, const std::vector<Labels>& found) {
+  Residual residual(mask, true);
+  Fit fit{{{0, mask.row_members.cols}, {0, mask.col_members.cols}},
+          {residual.squared_norm()},
+          {residual.entries()}};
+  BlockTerms& terms = fit.terms;
+  for (const Labels& term : found) {
+    const Pattern rows = group_by_label(term.rows, term.count);
+    const Pattern cols = group_by_label(term.cols, term.count);
+    for (Index label = 0; label < term.count; ++label) {
+      add_side(terms.row_sides, rows.row(label), mask.row_members);
+      add_side(terms.col_sides, cols.row(label), mask.col_members);
+    }
+    terms.signs.push_back(term.sign);
+    terms.term_start.push_back(terms.rectangles());
+    residual.add(term, -1);
+    fit.errors.push_back(residual.squared_norm());
+    fit.leftovers.push_back(residual.entries());
+  }
+  for (Index twin = 0; twin < mask.core.rows; ++twin) {
+    for (const Index i : mask.row_members.row(twin)) {
+      for (const auto [column, value] : residual.row(twin)) {
+        std::ranges::copy(mask.col_members.row(column), std::back_inserter(terms.residual_cols));
+        terms.residual_values.resize(terms.residual_cols.size(), value);
+      }
+      terms.residual_rows.resize(terms.residual_cols.size(), i);
+    }
+  }
+  return fit;
+}
+
+}  // namespace
+
+Fit greedy_terms(const Twins& mask, const TermLimits& limits, int attempt,
+                 const linalg::Team& team) {
+  // The number of terms does not depend on how many twins a row has, so some attempts ignore it.
+  Residual residual(mask, limits.penalty > 0 || attempt % 2 == 0);
+  std::uint64_t seed = static_cast<std::uint64_t>(attempt) << 24U;
+  const auto fitted = [&](Labels term) {
+    team.poll();
+    residual.fit(term, limits.penalty, seed++);
+    return term;
+  };
+
+  const Offset refitting_work = limits.penalty > 0 ? kRefittingWork : kThoroughRefittingWork;
+  std::vector<Labels> terms;
+  while (std::ssize(terms) < limits.max_terms && residual.work() < kMostWork) {
+    Labels next = fitted(residual.blank(1));
+    if (Labels other = fitted(residual.blank(-1)); other.gain > next.gain) next = std::move(other);
+    if (next.count == 0) break;
+    residual.add(next, -1);
+    terms.push_back(std::move(next));
+    for (Labels& term : terms) {
+      if (residual.work() > refitting_work || residual.entries() == 0) break;
+      residual.add(term, 1);
+      term = fitted(std::move(term));
+      residual.add(term, -1);
+    }
+    std::erase_if(terms, [](const Labels& term) { return term.count == 0; });
+  }
+  return expand(mask, terms);
+}
+
+}  // namespace maskopt::blocky

@@ -1,0 +1,182 @@
+// Subtracting σ from an entry r lowers its square by 2σr − 1. So a row gains from joining a
+// rectangle twice its sum of σr over the rectangle's columns, less their number; likewise a column.
+#include "blocky/residual.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "maskopt/linalg/random.hpp"
+
+namespace maskopt::blocky {
+namespace {
+
+// Labels seldom change after this many turns.
+constexpr int kMostTurns = 5;
+
+std::vector<Index> weights(const Pattern& members, bool weighted) {
+  std::vector<Index> result(members.rows, 1);
+  for (Index i = 0; weighted && i < members.rows; ++i) {
+    result[i] = static_cast<Index>(members.row(i).size());
+  }
+  return result;
+}
+
+}  // namespace
+
+Residual::Residual(const Twins& mask, bool weighted)
+    : rows_(mask.core.rows),
+      row_weight_(weights(mask.row_members, weighted)),
+      col_weight_(weights(mask.col_members, weighted)),
+      tally_(mask.core.rows + mask.core.cols + 1) {
+  for (Index i = 0; i < mask.core.rows; ++i) {
+    rows_[i].reserve(mask.core.row(i).size());
+    for (const Index column : mask.core.row(i)) rows_[i].push_back({column, 1});
+  }
+}
+
+Labels Residual::blank(Index sign) const {
+  return {sign, 0, std::vector<Index>(rows_.size(), -1),
+          std::vector<Index>(col_weight_.size(), -1)};
+}
+
+void Residual::add(const Labels& term, Index times) {
+  const Pattern sides = group_by_label(term.cols, term.count);
+  const Index change = times * term.sign;
+  for (std::size_t i = 0; i < rows_.size(); ++i) {
+    const Index label = term.rows[i];
+    if (label < 0) continue;
+    std::vector<Entry>& row = rows_[i];
+    for (Entry& entry : row) {
+      if (term.cols[entry.column] != label) continue;
+      entry.value += change;
+      tally_[entry.column] = 1;
+    }
+    for (const Index column : sides.row(label)) {
+      if (std::exchange(tally_[column], 0) == 0) row.push_back({column, change});
+    }
+    work_ += std::ssize(row);
+    std::erase_if(row, [](const Entry& entry) { return entry.value == 0; });
+  }
+}
+
+std::vector<Index> Residual::heaviest_first(Index sign, std::uint64_t seed) {
+  std::vector<std::pair<double, Index>> keyed;
+  for (Index i = 0; i < std::ssize(rows_); ++i) {
+    Offset mass = 0;
+    for (const auto [column, value] : rows_[i]) {
+      mass += Offset{col_weight_[column]} * std::max(0, sign * value);
+    }
+    // From 1 to 2, which shuffles rows of like weight.
+    const double jitter = 1 + 0x1p-64 * static_cast<double>(linalg::scramble((seed << 26U) + i));
+    if (mass > 0) keyed.emplace_back(-jitter * static_cast<double>(mass), i);
+  }
+  std::ranges::sort(keyed);
+  std::vector<Index> order(keyed.size());
+  std::ranges::transform(keyed, order.begin(), &std::pair<double, Index>::second);
+  return order;
+}
+
+void Residual::choose_rows(Labels& term, std::span<const Index> order, bool may_start) {
+  // Both lists are shifted by one, so that columns without a label need no branch.
+  std::vector<Offset> width(term.count + 1);
+  for (std::size_t j = 0; j < term.cols.size(); ++j) width[term.cols[j] + 1] += col_weight_[j];
+  std::ranges::fill(term.rows, -1);
+  for (const Index i : order) {
+    Offset alone = 0;
+    for (const auto [column, value] : rows_[i]) {
+      const Offset weight = col_weight_[column];
+      const Index label = term.cols[column];
+      tally_[label + 1] += weight * term.sign * value;
+      alone += label < 0 ? weight * std::max(0, 2 * term.sign * value - 1) : 0;
+    }
+    tally_[0] = 0;
+    // A row that loses nothing joins, since that lets the search drift along a plateau.
+    Offset best = -1;
+    for (const Entry& entry : rows_[i]) {
+      const Index label = term.cols[entry.column];
+      const Offset gain = 2 * std::exchange(tally_[label + 1], 0) - width[label + 1];
+      if (gain <= best || label < 0) continue;
+      best = gain;
+      term.rows[i] = label;
+    }
+    work_ += std::ssize(rows_[i]) + 1;
+    if (!may_start || alone <= std::max<Offset>(best, 0)) continue;
+    term.rows[i] = term.count++;
+    width.push_back(0);
+    for (const auto [column, value] : rows_[i]) {
+      if (term.cols[column] >= 0 || term.sign * value < 0) continue;
+      term.cols[column] = term.rows[i];
+      width.back() += col_weight_[column];
+    }
+  }
+}
+
+void Residual::choose_columns(Labels& term, double penalty) {
+  const Pattern sides = group_by_label(term.rows, term.count);
+  std::vector<Offset> best(term.cols.size());
+  std::ranges::fill(term.cols, -1);
+  for (Index label = 0; label < term.count; ++label) {
+    Offset height = 0;
+    for (const Index i : sides.row(label)) {
+      const Offset weight = row_weight_[i];
+      height += weight;
+      for (const auto [column, value] : rows_[i]) tally_[column] += weight * term.sign * value;
+      work_ += std::ssize(rows_[i]);
+    }
+    for (const Index i : sides.row(label)) {
+      for (const Entry& entry : rows_[i]) {
+        const Offset gain = 2 * std::exchange(tally_[entry.column], 0) - height;
+        if (gain <= best[entry.column]) continue;
+        best[entry.column] = gain;
+        term.cols[entry.column] = label;
+      }
+    }
+  }
+  // Rectangles that do not earn their penalty go, and the others are numbered afresh.
+  std::vector<double> gains(term.count, -penalty);
+  for (std::size_t j = 0; j < best.size(); ++j) {
+    if (term.cols[j] >= 0) gains[term.cols[j]] += static_cast<double>(best[j] * col_weight_[j]);
+  }
+  std::vector<Index> renamed(term.count + 1, -1);
+  term.count = 0;
+  term.gain = 0;
+  for (std::size_t label = 0; label < gains.size(); ++label) {
+    if (gains[label] <= 0) continue;
+    renamed[label + 1] = term.count++;
+    term.gain += gains[label];
+  }
+  for (Index& label : term.rows) label = renamed[label + 1];
+  for (Index& label : term.cols) label = renamed[label + 1];
+  work_ += std::ssize(term.rows) + std::ssize(term.cols);
+}
+
+void Residual::fit(Labels& term, double penalty, std::uint64_t seed) {
+  const std::vector<Index> order = heaviest_first(term.sign, seed);
+  double before = 0;
+  for (int turn = 0; turn < kMostTurns; ++turn) {
+    choose_rows(term, order, turn + 1 < kMostTurns);
+    choose_columns(term, penalty);
+    if (term.gain <= before) return;
+    before = term.gain;
+  }
+}
+
+Offset Residual::squared_norm() const {
+  Offset total = 0;
+  for (std::size_t i = 0; i < rows_.size(); ++i) {
+    for (const auto [column, value] : rows_[i]) {
+      total += Offset{row_weight_[i]} * col_weight_[column] * value * value;
+    }
+  }
+  return total;
+}
+
+Offset Residual::entries() const {
+  Offset total = 0;
+  for (std::size_t i = 0; i < rows_.size(); ++i) {
+    for (const Entry& entry : rows_[i]) total += Offset{row_weight_[i]} * col_weight_[entry.column];
+  }
+  return total;
+}
+
+}  // namespace maskopt::blocky
