@@ -1,0 +1,159 @@
+#include "gamma2/ascent.hpp"
+
+#include <Eigen/Cholesky>
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace maskopt::factorisation {
+namespace {
+
+// The plain step multiplies a weight by its row's relative squared norm. This power of it halves
+// the iterations, and 2 diverges.
+constexpr double kOverRelaxation = 1.8;
+// Steps that Anderson's extrapolation remembers.
+constexpr int kMemory = 12;
+// Keeps its normal equations solvable when steps repeat.
+constexpr double kRidge = 1e-8;
+// The weights' floors add up to this share of the tolerance, and cost the lower bound no more.
+constexpr double kFloorShare = 0.01;
+// An extrapolation that costs the lower bound this share of the tolerance is taken back.
+constexpr double kSetbackShare = 0.1;
+// The rest of the tolerance is left for the certificate's allowances.
+constexpr double kGapShare = 0.9;
+// Iterations without a smaller gap, after which only rounding is left.
+constexpr int kPatience = 1000;
+// The last sweep leaves about the square of this.
+constexpr double kFinalCosine = 1e-7;
+// An SVD needs to be only so much better than the weights. Six times looser, its noise misleads
+// the extrapolation.
+constexpr double kCosinePerRootGap = 0.05;
+
+/// The logarithms of p and q, end to end, and their accelerated fixed-point iteration.
+class Weights {
+ public:
+  Weights(Offset rows, Offset cols, double tolerance)
+      : rows_(rows),
+        cols_(cols),
+        floor_(std::log(kFloorShare * tolerance / static_cast<double>(std::max(rows, cols)))),
+        logs_(normalised(VectorXd::Zero(rows + cols))),
+        goal_changes_(rows + cols, kMemory),
+        move_changes_(rows + cols, kMemory) {}
+
+  [[nodiscard]] VectorXd root_p() const { return roots(logs_.head(rows_)); }
+  [[nodiscard]] VectorXd root_q() const { return roots(logs_.tail(cols_)); }
+
+  /// `excess` is each factor row's squared norm over the lower bound: 1 or less at the optimum.
+  void step(const VectorXd& excess) {
+    const VectorXd logs = excess.array().max(std::numeric_limits<double>::min()).log();
+    const VectorXd goal = normalised(logs_ + kOverRelaxation * logs);
+    const VectorXd move = goal - logs_;
+    if (remembered_ >= 0) {
+      goal_changes_.col(remembered_ % kMemory) = goal - goal_;
+      move_changes_.col(remembered_ % kMemory) = move - move_;
+    }
+    ++remembered_;
+    // A light row that should grow matters as much as any, since it decides the upper bound.
+    const double least = std::log(0.1 / static_cast<double>(std::max(rows_, cols_)));
+    const VectorXd stress =
+        (0.5 * (excess.array() > 1).select(logs_.array().max(least), logs_.array())).exp();
+    logs_ = goal_ = goal;
+    move_ = move;
+    if (remembered_ == 0) return;
+    const int count = std::min(remembered_, kMemory);
+    const MatrixXd changes = stress.asDiagonal() * move_changes_.leftCols(count);
+    MatrixXd normal = changes.transpose() * changes;
+    normal.diagonal() *= 1 + kRidge;
+    const VectorXd mix = normal.ldlt().solve(changes.transpose() * stress.cwiseProduct(move));
+    const VectorXd jump = goal_changes_.leftCols(count) * mix;
+    if (jump.allFinite()) logs_ = normalised(goal - jump.cwiseMax(-1).cwiseMin(1));
+  }
+
+  /// Goes back to the plain step. False if the last step was one.
+  bool retreat() {
+    if (remembered_ <= 0) return false;
+    logs_ = goal_;
+    remembered_ = -1;
+    return true;
+  }
+
+ private:
+  static VectorXd roots(const VectorXd& logs) {
+    return (0.5 * logs).array().exp().matrix().normalized();
+  }
+
+  [[nodiscard]] VectorXd normalised(VectorXd logs) const {
+    for (auto side : {logs.head(rows_), logs.tail(cols_)}) {
+      side.array() -= side.maxCoeff();
+      side.array() -= std::log(side.array().exp().sum());
+    }
+    return logs.cwiseMax(floor_);
+  }
+
+  Offset rows_;
+  Offset cols_;
+  double floor_;
+  VectorXd logs_;
+  VectorXd goal_;
+  VectorXd move_;
+  MatrixXd goal_changes_;
+  MatrixXd move_changes_;
+  int remembered_ = -1;
+};
+
+/// What an SVD U Σ Vᵀ says before it is certified.
+struct Estimate {
+  double lower = 0;
+  double gap = 0;
+  /// diag(U Σ Uᵀ) / p, then diag(V Σ Vᵀ) / q, over tr Σ.
+  VectorXd excess;
+
+  explicit Estimate(const Weighted& svd)
+      : excess(VectorXd::Zero(svd.root_p.size() + svd.root_q.size())) {
+    auto rows = excess.head(svd.root_p.size()).array();
+    auto cols = excess.tail(svd.root_q.size()).array();
+    for (Offset k = 0; k < svd.left.matrix().cols(); ++k) {
+      const double value = svd.left.matrix().col(k).norm();
+      if (value == 0) continue;
+      lower += value;
+      rows += svd.left.matrix().col(k).array().square() * (1 / value);
+      cols += svd.right.matrix().col(k).array().square() * value;
+    }
+    rows /= lower * svd.root_p.array().square();
+    cols /= lower * svd.root_q.array().square();
+    gap = std::sqrt(rows.maxCoeff() * cols.maxCoeff()) - 1;
+  }
+};
+
+}  // namespace
+
+Weighted ascend(Weighted start, const Reweigh& reweigh, double tolerance, Log& log,
+                const linalg::Team& team) {
+  Weighted svd = std::move(start);
+  Weights weights(svd.root_p.size(), svd.root_q.size(), tolerance);
+  double accepted = 0;
+  double least_gap = 1;
+  for (int idle = 0;; ++idle) {
+    reweigh(svd, weights.root_p(), weights.root_q());
+    orthogonalise(svd.left, svd.right, kCosinePerRootGap * std::sqrt(least_gap), team);
+    Estimate now(svd);
+    const bool finishing = now.gap <= kGapShare * tolerance || idle >= kPatience;
+    if (finishing) {
+      orthogonalise(svd.left, svd.right, std::max(kFinalCosine, 0.1 * tolerance), team);
+      now = Estimate(svd);
+    }
+    if (now.gap < least_gap) {
+      least_gap = std::max(now.gap, 0.0);
+      idle = 0;
+    }
+    log.record("ascent", std::min(1.0, std::log(least_gap) / std::log(kGapShare * tolerance)),
+               {now.lower, now.lower * (1 + now.gap), now.gap});
+    if (now.gap <= kGapShare * tolerance || idle >= kPatience) return svd;
+    if (now.lower < accepted * (1 - kSetbackShare * tolerance) && weights.retreat()) continue;
+    accepted = now.lower;
+    weights.step(now.excess);
+  }
+}
+
+}  // namespace maskopt::factorisation

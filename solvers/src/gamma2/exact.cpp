@@ -1,0 +1,156 @@
+// Equal rows or columns do not change γ₂, and that of a direct sum is the largest of its parts'.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "gamma2/ascent.hpp"
+
+namespace maskopt::factorisation {
+namespace {
+
+using linalg::Columns;
+
+// A part this large takes minutes, and the cost grows with the cube.
+constexpr Offset kLargestSide = 2048;
+// Numbers in the factors, which are dense.
+constexpr Offset kLargestFactors = Offset{1} << 27;
+// A part of smaller entries is scaled up, since their fourth powers could underflow.
+constexpr double kTinyPart = 1e-20;
+
+/// For each row, the first row that equals it.
+std::vector<Index> first_equals(const Sparse& matrix) {
+  const auto columns = [&](Index i) {
+    const auto* start = matrix.outerIndexPtr();
+    return std::span(matrix.innerIndexPtr() + start[i], matrix.innerIndexPtr() + start[i + 1]);
+  };
+  const auto values = [&](Index i) {
+    return std::span(matrix.valuePtr() + matrix.outerIndexPtr()[i], columns(i).size());
+  };
+  const auto before = [&](Index a, Index b) {
+    return std::ranges::equal(columns(a), columns(b))
+               ? std::ranges::lexicographical_compare(values(a), values(b))
+               : std::ranges::lexicographical_compare(columns(a), columns(b));
+  };
+  std::set<Index, decltype(before)> seen(before);
+  std::vector<Index> first(matrix.rows());
+  for (Index i = 0; i < matrix.rows(); ++i) first[i] = *seen.insert(i).first;
+  return first;
+}
+
+/// The distinct rows, then the distinct columns, of a connected part.
+using Part = std::array<std::vector<Index>, 2>;
+using Firsts = std::array<std::vector<Index>, 2>;
+
+std::vector<Part> connected_parts(const std::array<const Sparse*, 2>& sides, const Firsts& first) {
+  std::array seen{std::vector<bool>(first[0].size()), std::vector<bool>(first[1].size())};
+  std::vector<Part> parts;
+  for (Index root = 0; root < std::ssize(first[0]); ++root) {
+    if (seen[0][root] || first[0][root] != root || sides[0]->row(root).nonZeros() == 0) continue;
+    Part& part = parts.emplace_back();
+    seen[0][root] = true;
+    for (std::vector<std::pair<int, Index>> open{{0, root}}; !open.empty();) {
+      const auto [side, line] = open.back();
+      open.pop_back();
+      part[side].push_back(line);
+      for (Sparse::InnerIterator entry(*sides[side], line); entry; ++entry) {
+        const Index other = first[1 - side][entry.index()];
+        if (seen[1 - side][other]) continue;
+        seen[1 - side][other] = true;
+        open.emplace_back(1 - side, other);
+      }
+    }
+    for (std::vector<Index>& lines : part) std::ranges::sort(lines);
+  }
+  return parts;
+}
+
+/// The most columns that the factors can have.
+Offset checked_width(const Sparse& matrix, const std::vector<Part>& parts) {
+  Offset width = 0;
+  Offset widest = 0;
+  for (const auto& [rows, cols] : parts) {
+    widest = std::max(widest, std::min(std::ssize(rows), std::ssize(cols)));
+    width += std::min(std::ssize(rows), std::ssize(cols));
+  }
+  if (widest <= kLargestSide && width * (matrix.rows() + matrix.cols()) <= kLargestFactors) {
+    return width;
+  }
+  throw std::invalid_argument(
+      "the matrix is too large for exact bounds, which allow a connected part 2048 distinct rows "
+      "or columns and the factors 2^27 numbers; give a rank to get a low-rank proxy");
+}
+
+MatrixXd dense_part(const Sparse& matrix, const Part& part) {
+  const auto& [rows, cols] = part;
+  MatrixXd dense = MatrixXd::Zero(std::ssize(rows), std::ssize(cols));
+  for (Offset i = 0; i < dense.rows(); ++i) {
+    auto place = cols.begin();
+    for (Sparse::InnerIterator entry(matrix, rows[i]); entry; ++entry) {
+      while (place != cols.end() && *place < entry.index()) ++place;
+      if (place != cols.end() && *place == entry.index()) {
+        dense(i, place - cols.begin()) = entry.value();
+      }
+    }
+  }
+  return dense;
+}
+
+Bounds solve_dense(const MatrixXd& matrix, double tolerance, Log& log, const linalg::Team& team) {
+  if (matrix.rows() < matrix.cols()) {
+    Bounds bounds = solve_dense(matrix.transpose(), tolerance, log, team);
+    bounds.u.swap(bounds.v);
+    bounds.p.swap(bounds.q);
+    return bounds;
+  }
+  // The last right singular vectors are nearly the next ones.
+  const auto reweigh = [&](Weighted& svd, const VectorXd& root_p, const VectorXd& root_q) {
+    svd.root_p = root_p;
+    svd.root_q = root_q;
+    const Columns weighted(root_q.asDiagonal() * matrix.transpose() * root_p.asDiagonal());
+    svd.left = inner_products(weighted, svd.right, team);
+  };
+  Weighted start{VectorXd::Ones(matrix.rows()),
+                 VectorXd::Ones(matrix.cols()),
+                 {},
+                 Columns(MatrixXd::Identity(matrix.cols(), matrix.cols()))};
+  return certify(matrix, ascend(std::move(start), reweigh, tolerance, log, team), team);
+}
+
+}  // namespace
+
+Bounds solve_exactly(const Sparse& matrix, double tolerance, Log& log, const linalg::Team& team) {
+  const Sparse transposed = matrix.transpose();
+  const Firsts first{first_equals(matrix), first_equals(transposed)};
+  const std::vector<Part> parts = connected_parts({&matrix, &transposed}, first);
+  const Offset width = checked_width(matrix, parts);
+  Bounds whole{.u = MatrixXd::Zero(matrix.rows(), width),
+               .v = MatrixXd::Zero(matrix.cols(), width)};
+  Offset used = 0;
+  double misfit = 0;
+  for (const Part& part : parts) {
+    const auto& [rows, cols] = part;
+    const MatrixXd dense = dense_part(matrix, part);
+    const double largest = dense.cwiseAbs().maxCoeff();
+    const double scale = largest < kTinyPart ? largest : 1;
+    const Bounds one = solve_dense(dense / scale, tolerance, log, team);
+    whole.u(rows, Eigen::seqN(used, one.u.cols())) = std::sqrt(scale) * one.u;
+    whole.v(cols, Eigen::seqN(used, one.v.cols())) = std::sqrt(scale) * one.v;
+    used += one.u.cols();
+    whole.upper = std::max(whole.upper, scale * one.upper);
+    misfit = std::max(misfit, scale * one.largest_misfit);
+    if (scale * one.lower <= whole.lower) continue;
+    whole.lower = scale * one.lower;
+    whole.p.setZero(matrix.rows())(rows) = one.p;
+    whole.q.setZero(matrix.cols())(cols) = one.q;
+  }
+  whole.upper += misfit * std::sqrt(static_cast<double>(matrix.cols()));
+  whole.u = whole.u(first[0], Eigen::seqN(0, used)).eval();
+  whole.v = whole.v(first[1], Eigen::seqN(0, used)).eval();
+  return whole;
+}
+
+}  // namespace maskopt::factorisation
