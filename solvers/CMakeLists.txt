@@ -1,6 +1,4 @@
 maskopt_library(solvers
-  src/monitor.cpp
-  src/outcome.cpp
   src/balance/batch.cpp
   src/balance/blocked.cpp
   src/balance/candidates.cpp
@@ -18,10 +16,44 @@ maskopt_library(solvers
   src/balance/smoothed_dual.cpp
   src/balance/solve.cpp
   src/balance/start.cpp
-  src/balance/sweep.cpp)
+  src/balance/sweep.cpp
+  src/blocky/aggregate.cpp
+  src/blocky/compile.cpp
+  src/blocky/decompose.cpp
+  src/blocky/greedy.cpp
+  src/blocky/halving.cpp
+  src/blocky/interval_sums.cpp
+  src/blocky/mask.cpp
+  src/blocky/pair_sums.cpp
+  src/blocky/plan.cpp
+  src/blocky/plan_check.cpp
+  src/blocky/reorder.cpp
+  src/blocky/residual.cpp
+  src/blocky/resplit.cpp
+  src/blocky/rewrite.cpp
+  src/blocky/table_sums.cpp
+  src/gamma2/ascent.cpp
+  src/gamma2/certificate.cpp
+  src/gamma2/exact.cpp
+  src/gamma2/gamma2.cpp
+  src/gamma2/low_rank.cpp
+  src/monitor.cpp
+  src/outcome.cpp
+  src/transport/batch.cpp
+  src/transport/density.cpp
+  src/transport/edges.cpp
+  src/transport/estimate.cpp
+  src/transport/exact.cpp
+  src/transport/feasibility.cpp
+  src/transport/gradient.cpp
+  src/transport/interior.cpp
+  src/transport/lift.cpp
+  src/transport/path.cpp
+  src/transport/point_tree.cpp
+  src/transport/problem.cpp
+  src/transport/regularised.cpp
+  src/transport/row_costs.cpp
+  src/transport/semi_dual.cpp
+  src/transport/vertex.cpp
+  src/transport/write_plan.cpp)
 target_link_libraries(maskopt_solvers PUBLIC maskopt::linalg)
-
-foreach(part IN ITEMS batch density edges estimate exact feasibility gradient interior lift path
-                      point_tree problem regularised row_costs semi_dual vertex write_plan)
-  target_sources(maskopt_solvers PRIVATE src/transport/${part}.cpp)
-endforeach()

@@ -10,3 +10,7 @@ target_compile_definitions(maskopt_lemon_peer PRIVATE LEMON_ONLY_TEMPLATES)
 maskopt_warnings(maskopt_lemon_peer)
 
 install(TARGETS maskopt_lemon_peer LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+
+add_library(maskopt_mkl_any_vendor MODULE mkl_any_vendor.cpp)
+set_target_properties(maskopt_mkl_any_vendor PROPERTIES PREFIX "")
+install(TARGETS maskopt_mkl_any_vendor LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

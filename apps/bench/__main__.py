@@ -7,13 +7,14 @@ import platform
 import re
 from pathlib import Path
 
-from . import balance_cases, transport_cases
+from . import balance_cases, block_cases, transport_cases
 from .families import SYNTHETIC, Family
 from .measure import THREADS
 from .real_heads import real_families
 from .table import Table, summary
 
 CASES = {case.name: case for case in (*balance_cases.CASES, *transport_cases.CASES)}
+CASES |= {case.name: case for case in block_cases.cases(None)}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -64,6 +65,7 @@ def main() -> None:
     families = [family for family in families if arguments.family in family.name]
 
     transport_cases.DOTMARK.folder = arguments.data
+    CASES.update({case.name: case for case in block_cases.cases(arguments.data)})
     tables: list[Table] = []
     for name in arguments.cases or CASES:
         case = CASES[name]

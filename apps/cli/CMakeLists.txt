@@ -14,6 +14,8 @@ add_executable(maskopt_cli
   src/balance_command.cpp
   src/balance_plot.cpp
   src/balance_problem.cpp
+  src/block_commands.cpp
+  src/block_plot.cpp
   src/candidates.cpp
   src/certificate.cpp
   src/demo_command.cpp
@@ -24,6 +26,7 @@ add_executable(maskopt_cli
   src/panels.cpp
   src/progress_bar.cpp
   src/score_batch.cpp
+  src/verify_blocks.cpp
   src/verify_command.cpp)
 target_sources(maskopt_cli PRIVATE src/plan_certificate.cpp src/transport_command.cpp
                src/transport_plot.cpp src/transport_problem.cpp src/verify_plan_command.cpp)

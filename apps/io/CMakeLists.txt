@@ -9,6 +9,7 @@ find_path(STB_INCLUDE_DIR stb_easy_font.h PATH_SUFFIXES stb REQUIRED)
 
 maskopt_library(io
   src/array.cpp
+  src/blocks.cpp
   src/bytes.cpp
   src/cells.cpp
   src/edge_list.cpp

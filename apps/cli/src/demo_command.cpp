@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "balance_plot.hpp"
+#include "block_commands.hpp"
 #include "commands.hpp"
 #include "transport_plot.hpp"
 
@@ -63,11 +64,13 @@ Exit run(const DemoCommand& command, const CommonFlags& common) {
 
   const std::string title =
       fmt::format("{}: {} tokens, {} keys a query", kHeadName, scores.rows(), kWidth);
-  OutputSet files;
-  plot_balance(before.mask.view(), after.mask.view(), title).write_png(files.add(path));
-  plot_transport(plan, scores.rows(), fmt::format("{}: exact transport", kHeadName))
-      .write_png(files.add(plan_path));
-  files.commit(common.read.stop);
+  {
+    OutputSet files;
+    plot_balance(before.mask.view(), after.mask.view(), title).write_png(files.add(path));
+    plot_transport(plan, scores.rows(), fmt::format("{}: exact transport", kHeadName))
+        .write_png(files.add(plan_path));
+    files.commit(common.read.stop);
+  }
 
   if (common.json) {
     print_report({{"status", to_string(after.status)},
@@ -83,7 +86,8 @@ Exit run(const DemoCommand& command, const CommonFlags& common) {
                     {"objective", plan.objective},
                     {"bound", plan.bound},
                     {"seconds", plan.seconds},
-                    {"picture", plan_path}}}},
+                    {"picture", plan_path}}},
+                  {"blocks", demo_blocks(command.folder, common)}},
                  true);
   } else {
     fmt::print("A real attention head from OpenAI's {}\n\n", title);
@@ -100,6 +104,7 @@ Exit run(const DemoCommand& command, const CommonFlags& common) {
     fmt::print("  proven gap   {:.2g} on a cost of {:.4f}, over all pairs: {}\n",
                plan.objective - plan.bound, plan.objective, to_string(plan.status));
     fmt::print("  time         {:.1f} ms\n  picture      {}\n", 1000 * plan.seconds, plan_path);
+    demo_blocks(command.folder, common);
   }
   return exit_for(after.status);
 }

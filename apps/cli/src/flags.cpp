@@ -164,6 +164,46 @@ Invocation choose_verdict(const VerifyCommand& mask, TransportFlags plan,
   return {mask, common};
 }
 
+/// Adds a solving command, which is stored in `chosen` once it has been parsed.
+template <class Command>
+CLI::App& add_block_command(CLI::App& app, const char* name, const char* help, const char* example,
+                            Command& command, CommonFlags& common, Invocation& chosen) {
+  CLI::App& sub = *app.add_subcommand(name, help);
+  sub.footer(fmt::format("Example:\n  maskopt {} {}", name, example));
+  sub.callback([&] { chosen = {command, common}; });
+  add_table_flags(sub, common);
+  add_solve(sub, command.solve);
+  add_common(sub, common);
+  return sub;
+}
+
+void add_flags(CLI::App& app, DecomposeCommand& command) {
+  add_path(app, "mask", command.mask, "A dense or sparse matrix of 0 and 1")->required();
+  app.add_option("--max-terms", command.max_terms, "The rest stays in a residual (default: 32)")
+      ->type_name("L");
+  app.add_option("--rectangle-penalty", command.rectangle_penalty,
+                 "A rectangle's cost in squared error; 0 seeks fewest terms")
+      ->type_name("X");
+}
+
+void add_flags(CLI::App& app, AggregateCommand& command) {
+  add_path(app, "plan", command.plan, "What `decompose -o` wrote")->required();
+  add_path(app, "values", command.values, "[batch..., columns, d]")->required();
+  app.add_flag("--transpose", command.transpose, "Multiply by the transposed mask");
+  app.add_flag("--mean", command.mean, "Divide each row by its number of entries");
+  app.add_flag("--approximate", command.approximate, "Drop the residual and report the error");
+  add_path(app, "--queries", command.queries, "Features for normalised linear attention");
+  add_path(app, "--keys", command.keys, "The keys' features for --queries");
+}
+
+void add_flags(CLI::App& app, Gamma2Command& command) {
+  add_path(app, "matrix", command.matrix, "A dense or sparse real matrix")->required();
+  app.add_option("--tolerance", command.tolerance, "Relative gap of the bounds (default: 1e-4)")
+      ->type_name("X");
+  app.add_option("--rank", command.rank, "Use a low-rank proxy, for a large sparse matrix")
+      ->type_name("R");
+}
+
 }  // namespace
 
 Invocation parse_arguments(int count, const char* const* arguments, const char* version) {
@@ -186,6 +226,19 @@ Invocation parse_arguments(int count, const char* const* arguments, const char* 
 
   TransportCommand transport;
   const CLI::App& transport_app = add_transport(app, transport, common);
+  Invocation blocks{Exit::failed};
+  DecomposeCommand decompose;
+  add_flags(add_block_command(app, "decompose", "Plan fast, exact products with a binary mask",
+                              "mask.npz -o plan.npz --plot terms.png", decompose, common, blocks),
+            decompose);
+  AggregateCommand aggregate;
+  add_flags(add_block_command(app, "aggregate", "Multiply values by a decomposed mask",
+                              "plan.npz values.npy -o out.npy", aggregate, common, blocks),
+            aggregate);
+  Gamma2Command gamma2;
+  add_flags(add_block_command(app, "gamma2", "Bound a matrix's factorisation norm",
+                              "mask.npz -o factors.npz", gamma2, common, blocks),
+            gamma2);
 
   VerifyCommand verify;
   TransportFlags plan;
@@ -193,6 +246,9 @@ Invocation parse_arguments(int count, const char* const* arguments, const char* 
   add_path(*verify_app.footer(kVerifyFooter), "result", verify.result, "What -o wrote")->required();
   add_problem(verify_app, verify.problem);
   add_transport_terms(verify_app, plan);
+  std::string matrix;
+  add_path(verify_app, "matrix", matrix, "For `decompose` or `gamma2`, its input")
+      ->excludes(verify_app.get_option("--width"));
   add_table_flags(verify_app, common);
   add_common(verify_app, common);
 
@@ -208,6 +264,8 @@ Invocation parse_arguments(int count, const char* const* arguments, const char* 
     return {app.exit(error) == 0 ? Exit::solved : Exit::bad_input};
   }
   if (balance_app.parsed()) return {balance, common};
+  if (!std::holds_alternative<Exit>(blocks.command)) return blocks;
+  if (!matrix.empty()) return {VerifyBlocksCommand{verify.result, matrix}, common};
   if (verify_app.parsed()) return choose_verdict(verify, plan, common);
   if (transport_app.parsed()) return {transport, common};
   if (demo_app.parsed()) return {demo, common};

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "block_commands.hpp"
 #include "commands.hpp"
 
 namespace maskopt::cli {
@@ -10,7 +11,7 @@ namespace maskopt::cli {
 struct Invocation {
   /// An Exit if parsing has already answered, with help or a complaint.
   std::variant<Exit, BalanceCommand, VerifyCommand, TransportCommand, VerifyPlanCommand,
-               DemoCommand>
+               DecomposeCommand, AggregateCommand, Gamma2Command, VerifyBlocksCommand, DemoCommand>
       command;
   CommonFlags common;
 };

@@ -80,3 +80,56 @@ def transport_gradient(
     /,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]: ...
 def grid_cells(height: int, width: int, /) -> NDArray[np.float64]: ...
+
+class Plan:
+    @staticmethod
+    def from_members(lists: dict[str, NDArray[np.int64]], /) -> Plan: ...
+    @staticmethod
+    def member_names() -> list[str]: ...
+    def members(self) -> dict[str, NDArray[np.int64]]: ...
+    def figures(self) -> dict[str, Any]: ...
+    def mask_rows(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...
+    def multiply(
+        self,
+        values: NDArray[Any],
+        out: NDArray[Any],
+        transpose: bool,
+        mean: bool,
+        approximate: bool,
+        threads: int,
+    ) -> None: ...
+    def attend(
+        self,
+        queries: NDArray[Any],
+        keys: NDArray[Any],
+        values: NDArray[Any],
+        out: NDArray[Any],
+        transpose: bool,
+        normalize: bool,
+        threads: int,
+    ) -> None: ...
+
+def decompose(
+    rows: int,
+    cols: int,
+    row_start: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    ends: NDArray[np.int32] | None,
+    max_terms: int,
+    penalty: float | None,
+    threads: int,
+    time_limit: float,
+    progress: Callable[[str, float, float], object] | None,
+) -> tuple[str, Plan, float, Trace]: ...
+def gamma2(
+    rows: int,
+    cols: int,
+    row_start: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    values: NDArray[np.float64],
+    tolerance: float,
+    rank: int | None,
+    threads: int,
+    time_limit: float,
+    progress: Callable[[str, float, float], object] | None,
+) -> dict[str, Any]: ...

@@ -10,5 +10,7 @@ void bind_outcome(nanobind::module_& module);
 void bind_score_batch(nanobind::module_& module);
 void bind_balance(nanobind::module_& module);
 void bind_transport(nanobind::module_& module);
+void bind_blocks(nanobind::module_& module);
+void bind_gamma2(nanobind::module_& module);
 
 }  // namespace maskopt::python

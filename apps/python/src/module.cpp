@@ -6,4 +6,6 @@ NB_MODULE(_core, module) {
   maskopt::python::bind_score_batch(module);
   maskopt::python::bind_balance(module);
   maskopt::python::bind_transport(module);
+  maskopt::python::bind_blocks(module);
+  maskopt::python::bind_gamma2(module);
 }
