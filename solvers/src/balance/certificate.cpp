@@ -12,6 +12,8 @@ namespace {
 constexpr double kRelativeGap = 1e-9;
 // plus this share of the numbers that it is computed from.
 constexpr double kRounding = 0x1p-47;
+// The core admits swaps, and lets the simplex move prices, up to about this far beyond need.
+constexpr double kPathExcess = 1e4;
 
 struct Totals {
   long double objective = 0;
@@ -59,6 +61,16 @@ bool all_largest(const Problem& problem, const Totals& totals) {
   const bool stored = !std::holds_alternative<Scores::Factors>(problem.scores.storage());
   return stored &&
          std::ranges::all_of(problem.largest, [&](double score) { return score <= totals.lowest; });
+}
+
+/// No scores force a price beyond a path through every node, each step as long as the largest score
+/// that is chosen or wanted. Larger prices have run away, and excuse no rounding.
+bool forced(const Problem& problem, const std::vector<double>& prices, double size) {
+  for (const double score : problem.largest) {
+    if (std::isfinite(score)) size = std::max(size, std::abs(score));
+  }
+  const double nodes = static_cast<double>(problem.rows()) + problem.keys();
+  return as_array(prices).abs().maxCoeff() <= kPathExcess * nodes * size;
 }
 
 }  // namespace
@@ -121,7 +133,7 @@ Certified certify(const Problem& problem, Candidates& candidates,
   answer.scale = spread > 0 ? spread : size;
   if (all.gap + 0x1p-52 * priced <= allowed) {
     answer.proof = Proof::holds;
-  } else if (all.gap <= allowed + kRounding * priced) {
+  } else if (all.gap <= allowed + kRounding * priced && forced(problem, result.key_prices, size)) {
     answer.proof = Proof::coarse;
   }
   return answer;
