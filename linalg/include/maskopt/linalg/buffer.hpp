@@ -21,7 +21,9 @@ struct ScratchAllocator {
   T* allocate(std::size_t count) {
     return static_cast<T*>(::operator new(count * sizeof(T), kAlignment));
   }
-  void deallocate(T* pointer, std::size_t /*count*/) { ::operator delete(static_cast<void*>(pointer), kAlignment); }
+  void deallocate(T* pointer, std::size_t /*count*/) {
+    ::operator delete(static_cast<void*>(pointer), kAlignment);
+  }
   template <class U>
   void construct(U* pointer) {
     ::new (static_cast<void*>(pointer)) U;
