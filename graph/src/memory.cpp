@@ -4,16 +4,18 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <iomanip>
 #include <limits>
 #include <sstream>
+#include <string_view>
 
 namespace maskopt {
 namespace {
 
 constexpr double kUnlimited = std::numeric_limits<double>::infinity();
-// Asking the kernel takes some tens of microseconds, and filling this many bytes milliseconds.
+// Asking the kernel takes about 0.1 ms, and filling this many bytes a hundred times as long.
 constexpr double kWorthAsking = 32 << 20;
 
 // The first number in a file, or the first after `label`.
@@ -32,18 +34,31 @@ double room_in_machine() {
          (number_in("/proc/meminfo", "MemAvailable:") + number_in("/proc/meminfo", "SwapFree:", 0));
 }
 
-// The limit of any group above the process's own binds it too. Cached files do not count as use.
-double room_in_control_group() {
-  std::ifstream groups("/proc/self/cgroup");
-  std::string line;
-  while (std::getline(groups, line) && !line.starts_with("0::")) {
-  }
+// Where each version of control groups keeps a group's limit, and its use apart from cached files.
+struct GroupFiles {
+  std::string_view controller;
+  const char* root;
+  const char* limit;
+  const char* use;
+};
+constexpr std::array<GroupFiles, 2> kGroupFiles{
+    {{":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "total_rss"},
+     {"::", "/sys/fs/cgroup", "/memory.max", "anon"}}};
+
+double room_in_control_groups() {
   double room = kUnlimited;
-  for (std::size_t end = line.size(); line.starts_with("0::") && end != std::string::npos;
-       end = line.rfind('/', end - 1)) {
-    const std::string folder = "/sys/fs/cgroup" + line.substr(3, end - 3);
-    room = std::min(
-        room, number_in(folder + "/memory.max") - number_in(folder + "/memory.stat", "anon", 0));
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    for (const auto& [controller, root, limit, use] : kGroupFiles) {
+      const std::size_t at = line.find(controller);
+      if (at == std::string::npos || line[at + controller.size()] != '/') continue;
+      // The limit of any group above the process's own binds it too.
+      for (std::string path = line.substr(at + controller.size()) + '/'; !path.empty();) {
+        path.resize(path.rfind('/'));
+        room = std::min(
+            room, number_in(root + path + limit) - number_in(root + path + "/memory.stat", use, 0));
+      }
+    }
   }
   return room;
 }
@@ -60,7 +75,7 @@ double room_in_address_space() {
 void require_memory(double bytes, const char* what) {
   if (bytes < kWorthAsking) return;
   const double room =
-      std::min({room_in_machine(), room_in_control_group(), room_in_address_space()});
+      std::min({room_in_machine(), room_in_control_groups(), room_in_address_space()});
   if (bytes <= room) return;
   constexpr double kGigabyte = 1e9;
   std::ostringstream message;

@@ -1,6 +1,5 @@
 """Balanced masks."""
 
-import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,8 +13,8 @@ from scipy import sparse
 from . import _core
 from ._arrays import Shape, as_counts, as_integers, as_numbers, broadcast, packed
 from ._export import block_mask
-from ._masks import MaskResult, as_whole
-from ._outcome import Progress, listener_for
+from ._masks import MaskResult, as_whole, limits
+from ._outcome import Progress
 from ._scores import gather
 
 if TYPE_CHECKING:
@@ -166,9 +165,7 @@ def balance(
         bool(causal),
         method == "greedy",
         _starting_prices(warm_start, key_shape, classes is not None),
-        0 if threads is None else threads,
-        math.inf if time_limit is None else time_limit,
-        listener_for(progress),
+        limits(threads, time_limit, progress),
     )
     widest = min(max(widths), shape[-1]) if causal else max(widths)
     return BalanceResult(

@@ -66,9 +66,7 @@ def balance(
     causal: bool,
     greedy: bool,
     warm_start: NDArray[np.float64] | None,
-    threads: int,
-    time_limit: float,
-    progress: Callable[[str, float, float], object] | None,
+    limits: Limits,
 ) -> dict[str, Any]: ...
 def transport(
     batch: ScoreBatch,

@@ -21,11 +21,6 @@ namespace {
 using namespace nb::literals;
 using CountList = std::vector<std::int64_t>;
 
-BalanceResult solve_without_gil(const ScoreBatch& batch, const BalanceOptions& options) {
-  const nb::gil_scoped_release released;
-  return balance(batch.items, options);
-}
-
 /// `numbers` are the labels, or else the one count.
 Classes to_classes(std::string_view by, const CountList& numbers) {
   if (by == "label") return Classes::by_label(numbers);
@@ -39,24 +34,21 @@ nb::dict balance_batch(const ScoreBatch& batch, const CountList& width, const Co
                        const CountList& classes, double locality,
                        std::optional<std::int64_t> window, std::int64_t global_keys,
                        std::int64_t block, bool causal, bool greedy,
-                       const std::optional<List<double>>& warm_start, int threads,
-                       double time_limit, nb::handle progress) {
-  BalanceResult result = solve_without_gil(
-      batch, {.width = width,
-              .min_load = min_load,
-              .max_load = max_load,
-              .most_even = most_even,
-              .classes = to_classes(classes_by, classes),
-              .locality = locality,
-              .window = window,
-              .global_keys = global_keys,
-              .block = block,
-              .causal = causal,
-              .method = greedy ? Method::greedy : Method::exact,
-              .warm_start = warm_start ? to_span(*warm_start) : std::span<const double>(),
-              .threads = threads,
-              .time_limit = time_limit,
-              .progress = interruptible(progress)});
+                       const std::optional<List<double>>& warm_start, const Limits& limits) {
+  BalanceOptions asked{.width = width,
+                       .min_load = min_load,
+                       .max_load = max_load,
+                       .most_even = most_even,
+                       .classes = to_classes(classes_by, classes),
+                       .locality = locality,
+                       .window = window,
+                       .global_keys = global_keys,
+                       .block = block,
+                       .causal = causal,
+                       .method = greedy ? Method::greedy : Method::exact,
+                       .warm_start = warm_start ? to_span(*warm_start) : std::span<const double>()};
+  BalanceResult result = solve_within(
+      limits, std::move(asked), [&](const auto& options) { return balance(batch.items, options); });
   if (result.infeasibility) raise_infeasible(std::move(*result.infeasibility));
 
   const nb::dict fields = mask_fields(result);
@@ -106,8 +98,7 @@ void bind_causal_stream(nb::module_& module) {
 void bind_balance(nb::module_& module) {
   module.def("balance", balance_batch, "batch"_a, "width"_a, "min_load"_a, "max_load"_a,
              "most_even"_a, "classes_by"_a, "classes"_a, "locality"_a, "window"_a.none(),
-             "global_keys"_a, "block"_a, "causal"_a, "greedy"_a, "warm_start"_a.none(), "threads"_a,
-             "time_limit"_a, "progress"_a.none());
+             "global_keys"_a, "block"_a, "causal"_a, "greedy"_a, "warm_start"_a.none(), "limits"_a);
   bind_causal_stream(module);
 }
 

@@ -19,23 +19,6 @@ namespace {
 
 using namespace nb::literals;
 
-/// What every solver's options end with.
-struct Limits {
-  int threads;
-  double time_limit;
-  nb::object progress;
-};
-
-/// Calls `solve(options)` within the limits, and without the GIL.
-template <class Options, class Solve>
-auto solve_within(const Limits& limits, Options options, const Solve& solve) {
-  options.threads = limits.threads;
-  options.time_limit = limits.time_limit;
-  options.progress = interruptible(limits.progress);
-  const nb::gil_scoped_release released;
-  return solve(options);
-}
-
 PatternView to_view(Index cols, const List<Offset>& row_start, const List<Index>& columns) {
   return {static_cast<Index>(row_start.size() - 1), cols, to_span(row_start), to_span(columns)};
 }
@@ -113,8 +96,6 @@ nb::list kernel_lists(Index cols, const List<Offset>& row_start, const List<Inde
 }  // namespace
 
 void bind_masks(nb::module_& module) {
-  nb::class_<Limits>(module, "Limits")
-      .def(nb::init<int, double, nb::object>(), "threads"_a, "time_limit"_a, "progress"_a.none());
   module.def("top_w", top_w_fields);
   module.def("regular", regular_fields);
   module.def("partition", partition_fields);

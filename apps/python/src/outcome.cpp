@@ -52,6 +52,9 @@ void raise_infeasible(Infeasibility proof) {
 }
 
 void bind_outcome(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<Limits>(module, "Limits")
+      .def(nb::init<int, double, nb::object>(), "threads"_a, "time_limit"_a, "progress"_a.none());
   // Few callers read a trace, so it stays in C++ until it is iterated, or pickled as a list.
   nb::class_<Trace>(module, "Trace")
       .def("__iter__", [](const Trace& trace) { return nb::iter(to_records(trace)); })

@@ -1,4 +1,4 @@
-// Progress and proofs as Python sees them, for every solver.
+// Limits, progress and proofs as Python sees them, for every solver.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -12,6 +12,23 @@ namespace maskopt::python {
 /// A callback for a solve that runs without the GIL. It lets Python handle signals, then calls
 /// `listener(stage, fraction, seconds)` unless that is None. The listener is borrowed.
 ProgressCallback interruptible(nanobind::handle listener);
+
+/// What every solver's options end with.
+struct Limits {
+  int threads;
+  double time_limit;
+  nb::object progress;
+};
+
+/// Calls `solve(options)` within the limits, and without the GIL.
+template <class Options, class Solve>
+auto solve_within(const Limits& limits, Options options, const Solve& solve) {
+  options.threads = limits.threads;
+  options.time_limit = limits.time_limit;
+  options.progress = interruptible(limits.progress);
+  const nb::gil_scoped_release released;
+  return solve(options);
+}
 
 /// Raises maskopt.Infeasible.
 [[noreturn]] void raise_infeasible(Infeasibility proof);
