@@ -46,6 +46,20 @@ def test_the_trace_is_a_table_of_the_iterations():
     assert 0 < trace.seconds.iloc[-1] <= result.seconds
 
 
+@pytest.mark.parametrize("options", [{}, {"window": 1}, {"classes": 3}, {"max_load": 9}])
+@pytest.mark.parametrize("keys", [160, 3000])
+def test_traced_bounds_fall_to_the_optimum(options, keys):
+    scores = hot_scores(0, 200, keys)
+    plain = maskopt.balance(scores, width=6, **options)
+    result = maskopt.balance(scores, width=6, trace_bounds=True, **options)
+    assert_same_mask(result, plain)
+    assert pd.DataFrame(plain.trace).bound.isna().all()
+    bounds = pd.DataFrame(result.trace).bound
+    assert (bounds >= result.objective - 1e-4).all()
+    assert bounds.iloc[-1] == pytest.approx(result.bound)
+    assert bounds.iloc[-2] - result.objective < (bounds.iloc[0] - result.objective) / 10
+
+
 def test_a_result_pickles():
     result = maskopt.balance(SCORES, width=6)
     restored = pickle.loads(pickle.dumps(result))

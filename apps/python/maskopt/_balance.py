@@ -106,6 +106,7 @@ def balance(
     causal: bool = False,
     method: Literal["exact", "greedy"] = "exact",
     warm_start: BalanceResult | ArrayLike | None = None,
+    trace_bounds: bool = False,
     threads: int | None = None,
     time_limit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
@@ -136,6 +137,7 @@ def balance(
         method: "greedy" meets the same degrees sooner, and gives up a little score.
         warm_start: An earlier result, or its key prices. It changes the time, never the optimum.
             The greedy and causal methods start from its prices.
+        trace_bounds: Fills the trace's column `bound`, at the cost of a pass for each iteration.
         threads: By default OpenMP's. The mask does not depend on it.
         time_limit: Seconds after which the result has the status "time_limit" and no mask.
         progress: Called on this thread about 20 times a second. An exception ends the solve.
@@ -165,6 +167,7 @@ def balance(
         bool(causal),
         method == "greedy",
         _starting_prices(warm_start, key_shape, classes is not None),
+        bool(trace_bounds),
         limits(threads, time_limit, progress),
     )
     widest = min(max(widths), shape[-1]) if causal else max(widths)

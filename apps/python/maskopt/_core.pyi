@@ -66,6 +66,7 @@ def balance(
     causal: bool,
     greedy: bool,
     warm_start: NDArray[np.float64] | None,
+    trace_bounds: bool,
     limits: Limits,
 ) -> dict[str, Any]: ...
 def transport(

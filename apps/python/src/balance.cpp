@@ -34,7 +34,8 @@ nb::dict balance_batch(const ScoreBatch& batch, const CountList& width, const Co
                        const CountList& classes, double locality,
                        std::optional<std::int64_t> window, std::int64_t global_keys,
                        std::int64_t block, bool causal, bool greedy,
-                       const std::optional<List<double>>& warm_start, const Limits& limits) {
+                       const std::optional<List<double>>& warm_start, bool trace_bounds,
+                       const Limits& limits) {
   BalanceOptions asked{.width = width,
                        .min_load = min_load,
                        .max_load = max_load,
@@ -46,7 +47,8 @@ nb::dict balance_batch(const ScoreBatch& batch, const CountList& width, const Co
                        .block = block,
                        .causal = causal,
                        .method = greedy ? Method::greedy : Method::exact,
-                       .warm_start = warm_start ? to_span(*warm_start) : std::span<const double>()};
+                       .warm_start = warm_start ? to_span(*warm_start) : std::span<const double>(),
+                       .trace_bounds = trace_bounds};
   BalanceResult result = solve_within(
       limits, std::move(asked), [&](const auto& options) { return balance(batch.items, options); });
   if (result.infeasibility) raise_infeasible(std::move(*result.infeasibility));
@@ -98,7 +100,8 @@ void bind_causal_stream(nb::module_& module) {
 void bind_balance(nb::module_& module) {
   module.def("balance", balance_batch, "batch"_a, "width"_a, "min_load"_a, "max_load"_a,
              "most_even"_a, "classes_by"_a, "classes"_a, "locality"_a, "window"_a.none(),
-             "global_keys"_a, "block"_a, "causal"_a, "greedy"_a, "warm_start"_a.none(), "limits"_a);
+             "global_keys"_a, "block"_a, "causal"_a, "greedy"_a, "warm_start"_a.none(),
+             "trace_bounds"_a, "limits"_a);
   bind_causal_stream(module);
 }
 

@@ -12,6 +12,16 @@ namespace {
 // The lead over chance is measured on one row in this many.
 constexpr Index kRowsPerLead = 16;
 
+/// What the loads add to the rows' best values of score − price, to make a bound.
+long double load_worth(const Problem& problem, const std::vector<double>& prices) {
+  const auto& [width, min_load, max_load] = problem.degrees;
+  long double worth = 0;
+  for (Index j = 0; j < problem.keys(); ++j) {
+    worth += prices[j] * static_cast<double>((prices[j] > 0 ? max_load : min_load)[j]);
+  }
+  return worth;
+}
+
 }  // namespace
 
 double assess(const Problem& problem, std::span<const double> thresholds, double scale,
@@ -40,16 +50,31 @@ double assess(const Problem& problem, std::span<const double> thresholds, double
           leads[i] = bounds[i] - width * (all.threshold + all.sum / std::max(all.count, 1));
         });
   });
-  long double bound = std::accumulate(bounds.begin(), bounds.end(), 0.0L);
-  for (Index j = 0; j < problem.keys(); ++j) {
-    const double price = result.key_prices[j];
-    bound += price * static_cast<double>(
-                         (price > 0 ? problem.degrees.max_load : problem.degrees.min_load)[j]);
-  }
+  const long double bound =
+      std::accumulate(bounds.begin(), bounds.end(), load_worth(problem, result.key_prices));
   result.objective =
       static_cast<double>(std::accumulate(objectives.begin(), objectives.end(), 0.0L));
   result.bound = std::max(static_cast<double>(bound), result.objective);
   return (result.bound - result.objective) / (kRowsPerLead * as_array(leads).sum());
+}
+
+double traced_bound(const Problem& problem, const std::vector<double>& in_units, double unit) {
+  if (!problem.traced_score) return Iteration::kEmpty;
+  std::vector<double> prices = in_units;
+  as_array(prices) *= unit;
+  const linalg::Prices quoted(prices);
+  long double bound = *problem.traced_score + load_worth(problem, prices);
+  linalg::TopChooser chooser;
+  std::vector<double> scores;
+  problem.source->visit_range(0, problem.rows(), [&](Index i, const linalg::Row& row) {
+    problem.team.poll();
+    const auto width = static_cast<Index>(problem.degrees.width[i]);
+    const linalg::Top top = chooser.choose(*problem.source, i, row, width, &quoted);
+    scores.resize(top.keys.size());
+    problem.source->exact(i, row, top.positions, scores.data());
+    for (std::size_t k = 0; k < scores.size(); ++k) bound += scores[k] - prices[top.keys[k]];
+  });
+  return static_cast<double>(bound);
 }
 
 }  // namespace maskopt::balancing

@@ -12,4 +12,7 @@ namespace maskopt::balancing {
 double assess(const Problem& problem, std::span<const double> thresholds, double scale,
               BalanceResult& result);
 
+/// The trace's bound: that of the prices, which are given in this unit, if it was asked for.
+double traced_bound(const Problem& problem, const std::vector<double>& in_units, double unit = 1);
+
 }  // namespace maskopt::balancing

@@ -117,7 +117,10 @@ Certified certify(const Problem& problem, Candidates& candidates,
   }
   note_loads(loads, 0, result);
   result.bound = static_cast<double>(all.objective + all.gap);
-  Iteration{.imbalance = 0, .gap = all.gap}.write(problem.log, "certificate", 1);
+  Iteration{.imbalance = 0,
+            .gap = all.gap,
+            .bound = problem.traced_score.value_or(Iteration::kEmpty) + result.bound}
+      .write(problem.log, "certificate", 1);
 
   if (empty) all.lowest = all.highest = 0;
   const double spread = all.highest - all.lowest;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "balance/assessment.hpp"
 #include "balance/blocked.hpp"
 #include "balance/rounding.hpp"
 
@@ -152,6 +153,7 @@ void Core::run_simplex(const CoreNetwork& core, double limit) {
 }
 
 void Core::apply(const CoreNetwork& core, const graph::Flow& flow, const char* stage) {
+  const double bound = traced_bound(problem_, estimate_.prices);
   for (std::size_t arc = 0; arc < flow.used.size(); ++arc) *core.flags[arc] ^= flow.used[arc];
   const auto& [width, min_load, max_load] = problem_.degrees;
   auto prices = as_array(estimate_.prices);
@@ -170,7 +172,8 @@ void Core::apply(const CoreNetwork& core, const graph::Flow& flow, const char* s
   arcs_ = core.network.arcs.size();
   Iteration{.edges = static_cast<double>(arcs_),
             .imbalance = static_cast<double>(imbalance(core.network.nodes)),
-            .price_change = (rise - rise.mean()).abs().mean()}
+            .price_change = (rise - rise.mean()).abs().mean(),
+            .bound = bound}
       .write(problem_.log, stage, 0.9);
 }
 

@@ -18,6 +18,7 @@ class Forced {
   [[nodiscard]] Index global_keys() const { return global_keys_; }
   /// The forced pairs: those of global keys and of the window that are allowed.
   [[nodiscard]] const Pattern& pairs() const { return pairs_; }
+  [[nodiscard]] double score() const { return score_; }
 
   /// The source with those pairs forbidden.
   [[nodiscard]] std::shared_ptr<const linalg::Source> set_aside(

@@ -155,6 +155,7 @@ BalanceResult Model::solve_unforced(const Loads& loads) const {
 }
 
 BalanceResult Model::solve_plain(Problem& problem) const {
+  if (request_.options.trace_bounds) problem.traced_score = forced_.score();
   return request_.options.method == Method::greedy ? solve_greedily(problem)
                                                    : balancing::solve(problem);
 }

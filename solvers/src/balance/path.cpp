@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "balance/assessment.hpp"
 #include "balance/newton.hpp"
 
 namespace maskopt::balancing {
@@ -82,7 +83,8 @@ class Walk {
  private:
   /// Moves the prices. Returns whether that was by a Newton step.
   bool improve() {
-    Iteration record{estimate_.band, newton_.free_edges(), newton_.imbalance(), 0};
+    Iteration record{leg_.unit * estimate_.band, newton_.free_edges(), newton_.imbalance(), 0};
+    record.bound = traced_bound(problem_, estimate_.prices, leg_.unit);
     const char* stage = leg_.stage;
     bool stepped = false;
     if (newton_.retreat()) {
@@ -91,7 +93,7 @@ class Walk {
       stage = "sweep";
     } else {
       record.cg_steps = newton_.step(leg_.local);
-      record.price_change = newton_.length() * estimate_.band;
+      record.price_change = newton_.length() * record.band_width;
       stepped = true;
     }
     most_edges_ = std::max(most_edges_, record.edges);

@@ -18,6 +18,8 @@ struct Leg {
   double leash = kInfinity;
   /// Whether the source misjudges the balance between clusters, as a sample of rows does.
   bool local = false;
+  /// The score that 1 stands for in the source and the estimate.
+  double unit = 1;
 };
 
 struct Arrival {

@@ -97,11 +97,11 @@ void throw_overflow() {
 }
 
 std::vector<std::string> Iteration::columns() {
-  return {"band_width", "edges", "imbalance", "cg_steps", "price_change", "gap"};
+  return {"band_width", "edges", "imbalance", "cg_steps", "price_change", "gap", "bound"};
 }
 
 void Iteration::write(Log& log, const char* stage, double fraction) const {
-  log.record(stage, fraction, {band_width, edges, imbalance, cg_steps, price_change, gap});
+  log.record(stage, fraction, {band_width, edges, imbalance, cg_steps, price_change, gap, bound});
 }
 
 }  // namespace maskopt::balancing

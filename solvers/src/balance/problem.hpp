@@ -63,6 +63,8 @@ struct Problem : Survey {
   /// Whether the keys are copies, one for each class of queries.
   bool nested = false;
   std::vector<double> warm_start;
+  /// If the trace is to hold bounds: the score of the forced pairs, which they include.
+  std::optional<double> traced_score;
   /// If set, moves whole groups of keys that are too loosely tied for Newton's method to move.
   std::function<void(Estimate&)> align;
 };
@@ -97,6 +99,7 @@ struct Iteration {
   double cg_steps = kEmpty;
   double price_change = kEmpty;
   double gap = kEmpty;
+  double bound = kEmpty;
 };
 
 }  // namespace maskopt::balancing

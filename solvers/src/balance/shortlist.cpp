@@ -172,6 +172,7 @@ bool follow_shortlist(const Problem& problem, Leg leg, Index stride, Estimate& e
   change_unit(estimate, 1 / unit);
   estimate.band = std::min(depth / kBandsDeep, 1.0);
   estimate.tied = false;
+  leg.unit = unit;
   leg.local = stride > 1;
   leg.leash = kLeash * depth;
   const std::vector<double> origin = estimate.prices;

@@ -88,6 +88,8 @@ struct BalanceOptions {
   double time_limit = std::numeric_limits<double>::infinity();
   std::stop_token stop;
   ProgressCallback progress;
+  /// Gives each exact iteration's row of the trace the bound at its prices, for a pass each.
+  bool trace_bounds = false;
 };
 
 struct BalanceResult {
