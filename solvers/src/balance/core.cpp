@@ -6,6 +6,7 @@
 
 #include "balance/assessment.hpp"
 #include "balance/blocked.hpp"
+#include "balance/nearest.hpp"
 #include "balance/rounding.hpp"
 
 namespace maskopt::balancing {
@@ -24,6 +25,9 @@ constexpr double kTiedSlack = 0x1p-41;
 constexpr int kRefutedMasks = 2;
 // Rounds that gain no edge are fighting rounding. Each widens what counts as equal, up to a limit.
 constexpr int kMostIdleRounds = 24;
+// A round has done poorly if it leaves this share of its imbalance, and at least this many edges.
+constexpr double kPoorShare = 0.5;
+constexpr double kPoorImbalance = 48;
 // With this many keys for each row, searches through rows are dear enough to call for pooling.
 constexpr int kWide = 4;
 // From this many for each query, searches would spend most of their time on keys.
@@ -106,10 +110,35 @@ bool Core::settled() {
     if (imbalance(key_nodes(problem_, candidates_.loads(), prices())) == 0) ++refuted_masks_;
     return false;
   }
-  return imbalance(key_nodes(problem_, candidates_.loads(), prices())) == 0;
+  imbalance_ = imbalance(key_nodes(problem_, candidates_.loads(), prices()));
+  return imbalance_ == 0;
+}
+
+bool Core::out_of_reach() const {
+  if (estimate_.tied || state_ == State::stampeded || idle_rounds_ > 0) return false;
+  if (state_ == State::fresh) return imbalance_ > kPoorImbalance && estimate_.uneven();
+  return (state_ == State::blocked && blocked_rounds_ == 2) ||
+         imbalance_ >
+             std::max(kPoorImbalance, kPoorShare * static_cast<double>(earlier_imbalance_));
+}
+
+void Core::widen() {
+  // A core that lacked some cheap way out has sent prices far off, so its work is dropped.
+  if (!widened_ && state_ != State::fresh && imbalance_ > earlier_imbalance_) {
+    estimate_.prices = earlier_prices_;
+    imbalance_ = earlier_imbalance_;
+    state_ = State::fresh;
+    candidates_.choose_best(prices(), slack_);
+  }
+  widened_ = true;
+  admit_nearest(problem_, prices(), estimate_.band, candidates_);
+  candidates_.choose_best(prices(), slack_);
 }
 
 std::optional<Infeasibility> Core::rebalance() {
+  if (out_of_reach()) widen();
+  earlier_prices_ = prices();
+  earlier_imbalance_ = imbalance_;
   const CoreNetwork core = build_network(problem_, candidates_, prices(), reach_);
   const auto& [nodes, arcs] = core.network;
   if (arcs.size() <= arcs_ && state_ != State::exhausted) {
@@ -127,7 +156,8 @@ std::optional<Infeasibility> Core::rebalance() {
     return std::nullopt;
   }
 
-  const double effort = std::ldexp(kEffort, exhausted_rounds_) *
+  // Among costs of many scales the simplex would leave prices far off, so the paths get longer.
+  const double effort = std::ldexp(kEffort, exhausted_rounds_ + (widened_ ? 2 : 0)) *
                         std::pow(2048.0 + static_cast<double>(nodes.size()), 0.25) *
                         static_cast<double>(arcs.size() + 1000);
   const bool pool = state_ == State::fresh && problem_.keys() > Offset{kWide} * problem_.rows();

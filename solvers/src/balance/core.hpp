@@ -30,6 +30,10 @@ class Core {
   /// What the last flow left.
   enum class State { fresh, balanced, blocked, exhausted, stampeded };
 
+  /// Whether pairs that matter seem to lie beyond the keys' reaches.
+  [[nodiscard]] bool out_of_reach() const;
+  /// Admits the nearest pairs of every row and key, however far those are.
+  void widen();
   void run_simplex(const CoreNetwork& core, double limit);
   void apply(const CoreNetwork& core, const graph::Flow& flow, const char* stage);
 
@@ -42,6 +46,11 @@ class Core {
   std::size_t arcs_ = 0;
   /// Values this close count as equal. It is 0 unless there are ties, or rounding stops progress.
   double slack_ = 0;
+  std::int64_t imbalance_ = 0;
+  /// Before the last flow.
+  std::int64_t earlier_imbalance_ = 0;
+  std::vector<double> earlier_prices_;
+  bool widened_ = false;
   int idle_rounds_ = 0;
   int blocked_rounds_ = 0;
   int exhausted_rounds_ = 0;

@@ -18,6 +18,8 @@ struct Estimate {
   std::vector<double> thresholds;
   /// The width, in units of score, of the band in which pairs are undecided.
   double band = 1;
+  /// The first band for the bulk of the scores. Pairs that stay in a wider one need not be tied.
+  double bulk_band = 1;
   /// The band and thresholds are guesses that no evaluation has confirmed.
   bool guessed = true;
   /// Ties keep the band full at any width, so the path ends with many pairs undecided.
@@ -33,6 +35,8 @@ struct Estimate {
 
   /// Whether float32 arithmetic is too coarse for this band.
   [[nodiscard]] bool needs_float64() const;
+  /// Whether so many keys have no pair in the band that they must be on a far larger scale.
+  [[nodiscard]] bool uneven() const;
   /// Gives row i's reduced scores in units of the band.
   [[nodiscard]] linalg::Reduction reduction(Index i, bool precise) const;
   [[nodiscard]] const float* noise_of(Index i) const;

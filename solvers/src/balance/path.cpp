@@ -32,6 +32,10 @@ constexpr double kTiedImbalance = 1;
 constexpr double kTiedShare = 0.55;
 // After this many steps on one band the path goes on with what it has, unless that is hopeless.
 constexpr int kPatience = 8;
+// Keys with no pair in the band never settle. They are left to the core once the imbalance is this
+// many edges for each key, and this share of all edges.
+constexpr double kUnevenImbalance = 2;
+constexpr double kUnevenShare = 0.1;
 // Infeasible problems never settle; the exact core takes over.
 constexpr int kStepsPerBand = 20;
 constexpr int kMostSteps = 120;
@@ -146,12 +150,14 @@ class Walk {
 
   [[nodiscard]] bool stalled() const {
     const double edges = newton_.free_edges();
-    return edges >
-           std::max(kStallShare * edges_before_, edges_before_ - kStallLoss * source_.cols());
+    const double loss = kStallLoss * source_.cols() / wideness(problem_);
+    return estimate_.band < estimate_.bulk_band &&
+           edges > std::max(kStallShare * edges_before_, edges_before_ - loss);
   }
 
   [[nodiscard]] bool tied() const {
-    return estimate_.tied || newton_.free_edges() > kTiedShare * edges_before_;
+    return estimate_.tied || (estimate_.band < estimate_.bulk_band &&
+                              newton_.free_edges() > kTiedShare * edges_before_);
   }
 
   [[nodiscard]] double leftover_to_narrow() const {
@@ -166,6 +172,10 @@ class Walk {
                         newton_.imbalance() < kPayingShare * imbalance_before_;
     const bool tolerant = std::isfinite(leg_.leash) && steps_on_band_ >= kLeashedSteps && !paying;
     if (newton_.length() <= kShortStep && (tolerant || newton_.leftover() <= leftover)) return true;
+    const double rounding = std::min(kUnevenImbalance * source_.cols(),
+                                     kUnevenShare * static_cast<double>(problem_.total_width));
+    if (steps_on_band_ > 1 && newton_.imbalance() < rounding && !tied() && estimate_.uneven())
+      return true;
     return steps_on_band_ >= kPatience && newton_.imbalance() < 0.3 * newton_.free_edges();
   }
 

@@ -88,6 +88,7 @@ void change_unit(Estimate& estimate, double factor) {
   as_array(estimate.thresholds) *= factor;
   as_array(estimate.key_spacing) *= factor;
   estimate.band *= factor;
+  estimate.bulk_band *= factor;
 }
 
 /// The degrees of the problem on one row in each `stride`. The other rows have no width.

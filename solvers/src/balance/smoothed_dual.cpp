@@ -9,8 +9,9 @@ namespace {
 // a quarter, which is no worse than the Hessian's own change over a step.
 constexpr float kSampledDegree = 12;
 constexpr float kMostDetail = 4;
-// Shares are cut off at this part of the mean share, and at kLargestTail.
+// Shares are cut off at this part of the mean share, within these limits.
 constexpr double kTailShare = 0.1;
+constexpr double kLeastTail = 1e-4;
 constexpr double kLargestTail = 0.01;
 // A key with this many undecided pairs shows how closely its scores lie.
 constexpr double kTellingDegree = 8;
@@ -24,7 +25,8 @@ constexpr Index kShortRow = 256;
 linalg::Softness softness_for(const linalg::Source& source, const std::vector<float>& width) {
   const double total = Eigen::Map<const Eigen::VectorXf>(width.data(), std::ssize(width)).sum();
   const double mean = total / static_cast<double>(source.pairs() + 1);
-  return linalg::Softness(static_cast<float>(std::clamp(kTailShare * mean, 1e-3, kLargestTail)));
+  return linalg::Softness(
+      static_cast<float>(std::clamp(kTailShare * mean, kLeastTail, kLargestTail)));
 }
 
 SmoothedDual::SmoothedDual(const linalg::Source& source, const std::vector<float>& width,

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "balance/estimate.hpp"
+#include "balance/row_bound.hpp"
 #include "maskopt/linalg/random.hpp"
 
 namespace maskopt::balancing {
@@ -20,6 +21,16 @@ constexpr Index kFewRows = 3;
 constexpr int kOutlierBinades = 10;
 // The first band, in standard deviations of a row.
 constexpr double kColdBand = 0.9;
+// Tails that are this many first bands long are heavy, and call for a band of twice their scale.
+// Far longer ones are outliers.
+constexpr double kHeavyTail = 1.5;
+constexpr double kLongestTail = 500;
+// A key is starved if it has less than this share of the mean stiffness.
+constexpr float kStarved = 1.0F / 16;
+// Chance alone starves about exp(−kChanceRate × mean stiffness) of the keys, give or take this
+// share.
+constexpr double kChanceRate = 1.2;
+constexpr double kStarvedBeyondChance = 0.15;
 // float32 resolves a band that is at least this share of the prices.
 constexpr double kNarrowestFloatBand = 0x1p-14;
 constexpr std::size_t kNoiseStretches = 4096;
@@ -76,6 +87,23 @@ std::optional<RowScale> measure(const linalg::Row& row, const std::vector<double
                   values[std::min<std::size_t>(count - 1, width * count / all)]};
 }
 
+/// The band that the rows' best scores call for if their tails are heavy, or else the given one.
+double band_for_tails(const Problem& problem, std::span<const Index> rows,
+                      const Estimate& estimate) {
+  if (problem.source->pairs() < kSmallProblem || rows.size() < 2) return estimate.band;
+  const linalg::Prices prices(estimate.prices);
+  linalg::TopChooser chooser;
+  std::vector<double> tails;
+  problem.source->visit(rows, [&](Index i, const linalg::Row& row) {
+    const auto width = static_cast<Index>(problem.degrees.width[i]);
+    tails.push_back(tail_scale(*problem.source, i, row, width, prices, chooser));
+  });
+  // Rows may differ in scale, and a band that is too wide costs less than one that is too narrow.
+  std::ranges::sort(tails, std::greater<>());
+  const double length = tails[1] / estimate.band;
+  return length > kHeavyTail && length < kLongestTail ? 2 * tails[1] : estimate.band;
+}
+
 }  // namespace
 
 double median(std::vector<double> values) {
@@ -89,6 +117,13 @@ bool Estimate::needs_float64() const {
   double largest = 0;
   for (const double price : prices) largest = std::max(largest, std::abs(price));
   return band < kNarrowestFloatBand * largest || band < 1e-30 || band > 1e30;
+}
+
+bool Estimate::uneven() const {
+  const auto stiffness = Eigen::ArrayXf::Map(key_stiffness.data(), std::ssize(key_stiffness));
+  const float mean = stiffness.mean();
+  return (stiffness < kStarved * mean).cast<double>().mean() >
+         std::exp(-kChanceRate * mean) + kStarvedBeyondChance;
 }
 
 const float* Estimate::noise_of(Index i) const {
@@ -152,6 +187,8 @@ void measure_scale(const Problem& problem, Estimate& estimate) {
   estimate.band = deviations.empty() ? 1
                                      : std::clamp(kColdBand * median(deviations), 1 / kLargestPrice,
                                                   kLargestPrice);
+  estimate.bulk_band = estimate.band;
+  estimate.band = band_for_tails(problem, rows, estimate);
   const double depth = median(depths);
   estimate.thresholds.clear();
   for (Index i = 0; i < problem.rows(); ++i) {
