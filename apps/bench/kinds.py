@@ -10,6 +10,7 @@ Draw = Callable[[np.random.Generator, int, int], np.ndarray]
 
 DISTINCT_TOKENS = 64
 ALLOWED_SHARE = 0.1
+STAND_IN = -1e9
 
 
 def _normal(rng: np.random.Generator, rows: int, cols: int) -> np.ndarray:
@@ -63,7 +64,7 @@ KINDS: dict[str, Draw] = {
     "float16": lambda rng, rows, cols: dense_scores(*hot(rows, cols)).astype(np.float16),
     "repeated tokens": _repeated,
     "90% forbidden": _mostly(-np.inf),
-    "90% stand-ins": _mostly(-1e9),
+    "90% stand-ins": _mostly(STAND_IN),
 }
 
 

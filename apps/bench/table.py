@@ -42,6 +42,9 @@ class Table:
     def worst(self) -> Row:
         return (max if self.target.at_most else min)(self.rows, key=lambda row: row.value)
 
+    def best(self) -> Row:
+        return (min if self.target.at_most else max)(self.rows, key=lambda row: row.value)
+
     def verdict(self) -> str:
         return "met" if self.target.is_met(self.worst().value) else "MISSED"
 
@@ -73,11 +76,12 @@ def summary(tables: Sequence[Table]) -> str:
             table.target.figure,
             str(table.target),
             f"{table.target.format(table.worst().value)} ({table.worst().family})",
+            table.target.format(table.best().value),
             table.verdict(),
         ]
         for table in tables
     ]
-    return _markdown("Summary", ["case", "figure", "target", "worst family", "verdict"], lines)
+    return _markdown("Summary", ["case", "figure", "target", "worst", "best", "verdict"], lines)
 
 
 def duration(seconds: float) -> str:
