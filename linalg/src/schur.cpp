@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <ranges>
 #include <utility>
 
 #include "maskopt/graph/forest.hpp"
@@ -138,7 +137,8 @@ class Forest {
     values_ << VectorXd::Zero(rows_), residual;
     for (const Link& link : links_) values_[link.parent] -= link.share * values_[link.node];
     values_.array() *= inverse_.array();
-    for (const Link& link : std::views::reverse(links_)) {
+    for (auto next = links_.rbegin(); next != links_.rend(); ++next) {
+      const Link& link = *next;
       values_[link.node] -= link.share * values_[link.parent];
     }
     out = values_.tail(residual.size());

@@ -271,7 +271,7 @@ void Nesting::undo(Infeasibility& proof) const {
   std::erase_if(proof.keys, [&](Index copy) { return copy >= copies_; });
   for (Index& key : proof.keys) key %= plain_.keys();
   std::ranges::sort(proof.keys);
-  proof.keys.erase(std::ranges::unique(proof.keys).begin(), proof.keys.end());
+  proof.keys.erase(std::unique(proof.keys.begin(), proof.keys.end()), proof.keys.end());
 }
 
 }  // namespace maskopt::balancing

@@ -94,7 +94,8 @@ Order::Order(std::span<const Scores> batch, const BalanceOptions& given)
   if (options.classes.by == Classes::By::label) {
     distinct_labels = options.classes.labels.values;
     std::ranges::sort(distinct_labels);
-    distinct_labels.erase(std::ranges::unique(distinct_labels).begin(), distinct_labels.end());
+    distinct_labels.erase(std::unique(distinct_labels.begin(), distinct_labels.end()),
+                          distinct_labels.end());
     count = std::max<std::int64_t>(1, std::ssize(distinct_labels));
   }
   if (count > kMostClassKeys / std::max(keys, 1)) {

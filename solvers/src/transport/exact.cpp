@@ -111,7 +111,8 @@ struct Side {
     // Fewer points without mass stay where they are, so that a grid keeps its blocks.
     constexpr double kMostEmpty = 0.25;
     std::vector<Index> all = indices(0, static_cast<Index>(mass.size()));
-    auto empty = std::ranges::stable_partition(all, [&](Index k) { return mass[k] > 0; }).begin();
+    auto empty =
+        std::stable_partition(all.begin(), all.end(), [&](Index k) { return mass[k] > 0; });
     if (static_cast<double>(all.end() - empty) <= kMostEmpty * std::ssize(all)) empty = all.end();
     solved = tree_order(points, {all.begin(), empty});
     order = solved;
