@@ -9,29 +9,40 @@ from pathlib import Path
 
 from . import (
     balance_cases,
+    balance_survey,
     block_cases,
     hypergraph_cases,
     layer_cases,
     option_cases,
+    scaling,
     transport_cases,
 )
 from .families import SYNTHETIC, Family
 from .measure import THREADS
 from .real_heads import real_families
-from .table import Table, summary
+from .table import Case, Table, summary
 
-CASES = {
-    case.name: case for case in (*balance_cases.CASES, *option_cases.CASES, *transport_cases.CASES)
-}
-CASES |= {case.name: case for case in block_cases.cases(None)}
-CASES |= {case.name: case for case in (*hypergraph_cases.CASES, *layer_cases.CASES)}
+
+def all_cases(data: Path | None = None, plot: Path | None = None) -> dict[str, Case]:
+    cases = (
+        *balance_cases.CASES,
+        *option_cases.CASES,
+        *balance_survey.CASES,
+        *transport_cases.CASES,
+        *block_cases.cases(data),
+        *hypergraph_cases.CASES,
+        *layer_cases.CASES,
+        scaling.case(plot),
+    )
+    return {case.name: case for case in cases}
 
 
 def parse_arguments() -> argparse.Namespace:
+    cases = all_cases()
     parser = argparse.ArgumentParser(
         prog="./run bench",
         description=__doc__,
-        epilog="cases:\n" + "\n".join(f"  {case.name:22}{case.title}" for case in CASES.values()),
+        epilog="cases:\n" + "\n".join(f"  {case.name:22}{case.title}" for case in cases.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("cases", nargs="*", metavar="case", help="by default, all")
@@ -47,9 +58,10 @@ def parse_arguments() -> argparse.Namespace:
         "--cache", type=Path, required=True, metavar="FOLDER", help="where real heads are kept"
     )
     parser.add_argument("--family", default="", help="only families whose name contains this")
+    parser.add_argument("--plot", type=Path, metavar="FILE.png", help="where `scaling` draws")
     arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"no case is named {min(unknown)}; choose from {', '.join(CASES)}")
+    if unknown := set(arguments.cases) - set(cases):
+        parser.error(f"no case is named {min(unknown)}; choose from {', '.join(cases)}")
     return arguments
 
 
@@ -75,10 +87,10 @@ def main() -> None:
     families = [family for family in families if arguments.family in family.name]
 
     transport_cases.DOTMARK.folder = arguments.data
-    CASES.update({case.name: case for case in block_cases.cases(arguments.data)})
+    cases = all_cases(arguments.data, arguments.plot)
     tables: list[Table] = []
-    for name in arguments.cases or CASES:
-        case = CASES[name]
+    for name in arguments.cases or cases:
+        case = cases[name]
         chosen = [family for family in families if family.always or case.every_head]
         for table in case.run(case.title, chosen) if chosen else []:
             print(table.markdown(), flush=True)

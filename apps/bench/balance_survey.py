@@ -26,6 +26,7 @@ ASSIGNMENT: Shape = (1024, 1024, 1)
 TALL: Shape = (8192, 64, 2)
 WIDE: Shape = (64, 8192, 256)
 SHAPES = ((128, 128, 8), USUAL, ASSIGNMENT, TALL, WIDE, (3200, 3200, 64))
+RACED = {"usual": USUAL, "assignment": ASSIGNMENT, "tall": TALL, "wide": WIDE}
 TINY = 16
 # A single call is too short to time, and repeating one input would train the branch predictor.
 TINY_CALLS = 100
@@ -51,7 +52,10 @@ def against_families(title: str, families: Sequence[Family]) -> list[Table]:
             Table(
                 f"{title}, {_name(shape)}",
                 Target(f"÷ the slowest family's {duration(slowest)}", 3, at_most=True),
-                [Row(kind, time / slowest, {"maskopt": duration(time)}) for kind, time in times.items()],
+                [
+                    Row(kind, time / slowest, {"maskopt": duration(time)})
+                    for kind, time in times.items()
+                ],
             )
         )
     return tables
@@ -90,7 +94,9 @@ def against_peers(shape: Shape, title: str, _families: Sequence[Family]) -> list
         report(f"{title}: {kind}")
         scores = scores_of(kind, *shape[:2])
         single = shape == ASSIGNMENT
-        rows.append(_assignment_row(kind, scores) if single else _flow_row(kind, scores, shape[2], race))
+        rows.append(
+            _assignment_row(kind, scores) if single else _flow_row(kind, scores, shape[2], race)
+        )
     return [Table(title, Target("fastest peer ÷ maskopt", 1), rows)]
 
 
@@ -124,7 +130,11 @@ CASES = (
     Case("tiny", f"{TINY} × {TINY} from Python", tiny_calls),
     Case("survey", "Other kinds of scores", against_families, every_head=False),
     *(
-        Case(f"survey-{name}", f"Other kinds of scores, {_name(shape)}", partial(against_peers, shape))
-        for name, shape in dict(usual=USUAL, assignment=ASSIGNMENT, tall=TALL, wide=WIDE).items()
+        Case(
+            f"survey-{name}",
+            f"Other kinds of scores, {_name(shape)}",
+            partial(against_peers, shape),
+        )
+        for name, shape in RACED.items()
     ),
 )

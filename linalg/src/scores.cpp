@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "maskopt/graph/memory.hpp"
+
 namespace maskopt {
 namespace {
 
@@ -75,6 +77,7 @@ Scores Scores::from_edges(Index rows, Index cols, std::span<const Index> row,
   if (row.size() != column.size() || row.size() != value.size()) {
     throw std::invalid_argument("the edges' rows, columns and values differ in length");
   }
+  require_memory(2.0 * sizeof(Offset) * rows, ("a list of edges in " + shape(rows, cols)).c_str());
   Pattern pattern{rows, cols, std::vector<Offset>(rows + 1), std::vector<Index>(row.size())};
   for (std::size_t edge = 0; edge < row.size(); ++edge) {
     if (row[edge] < 0 || row[edge] >= rows || column[edge] < 0 || column[edge] >= cols) {

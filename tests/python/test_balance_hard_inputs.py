@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from bench.kinds import scores_of
 from scipy import sparse
 
 import maskopt
@@ -114,6 +115,17 @@ def tied_scores(kind, size):
 def test_ties_are_optimal_and_repeatable(size, kind):
     scores = tied_scores(kind, size)
     assert_same_mask(solve_and_check(scores, width=7), maskopt.balance(scores, width=7, threads=1))
+
+
+@pytest.mark.parametrize("kind", ["Cauchy", "softmax", "uneven scales"])
+@pytest.mark.parametrize(
+    ("rows", "cols", "width"), [(600, 600, 1), (600, 600, 24), (32, 2000, 125)]
+)
+def test_rows_and_keys_on_many_scales_settle_in_few_rounds(kind, rows, cols, width):
+    scores = scores_of(kind, rows, cols)
+    result = solve_and_check(scores, width=width)
+    assert sum(row["stage"] in ("paths", "simplex") for row in result.trace) <= 7
+    assert_same_mask(result, maskopt.balance(scores, width=width, threads=1))
 
 
 @both_sizes

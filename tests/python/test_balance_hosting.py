@@ -110,6 +110,28 @@ def test_too_little_memory_is_a_memory_error(threads):
     assert output == "refused, then optimal\n"
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "queries=np.ones((10**6, 1)), keys=np.ones((10**6, 1)), width=10**6",
+        "queries=np.ones((10**6, 1)), keys=np.ones((10**6, 1)), width=10**6, causal=True",
+        "edges=[[0, 5 * 10**8, 1]], width=1, max_load=1",
+        "edges=[[5 * 10**8, 0, 1]], width=0",
+        "np.broadcast_to(scores[:2, :2], (10**9, 2, 2)), width=1",
+        "np.broadcast_to(scores, (10**6, *scores.shape)), width=100",
+    ],
+)
+def test_what_cannot_fit_is_refused_from_its_sizes(call):
+    output = run_script(f"""
+        resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))
+        try:
+            maskopt.balance({call})
+        except MemoryError as error:
+            print(error)
+    """)
+    assert "GB of memory, but only" in output
+
+
 def test_calls_from_several_threads():
     problems = [hot_scores(seed, 300, 250) for seed in range(8)]
     with ThreadPoolExecutor(4) as pool:

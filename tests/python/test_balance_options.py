@@ -225,3 +225,15 @@ def test_classes_when_every_pair_is_forced():
         scores = gaussian(seed, 2, 10)
         result = maskopt.balance(scores, width=1, window=0, classes=[0, 1])
         assert result.objective == result.bound == scores[0, 0] + scores[1, 5]
+
+
+@pytest.mark.parametrize(
+    "forcing", [{"window": 2}, {"global_keys": 2}, {"window": 0, "global_keys": 1}]
+)
+def test_pairs_are_forced_in_a_product_too_large_to_keep(forcing):
+    queries, keys = np.random.default_rng(0).standard_normal((2, 1600, 4))
+    options = {"width": 8, "locality": 1, **forcing}
+    computed = maskopt.balance(queries=queries, keys=keys[:1500], **options)
+    stored = maskopt.balance(queries @ keys[:1500].T / 2, **options)
+    assert computed.objective == pytest.approx(stored.objective, rel=1e-12)
+    assert (computed.mask != stored.mask).nnz == 0

@@ -42,7 +42,7 @@ class Dice {
   Eigen::MatrixXd plain_scores(int rows, int keys) {
     Eigen::MatrixXd noise = gaussian(rows, keys);
     const int rank = 1 + below(3);
-    switch (below(8)) {
+    switch (below(9)) {
       case 0:
         return (noise * below(4)).array().round();
       case 1:
@@ -63,6 +63,9 @@ class Dice {
         return (gaussian(rows, 1).replicate(1, keys) - gaussian(1, keys).replicate(rows, 1))
                    .cwiseAbs() *
                -1;
+      case 6:
+        return noise.cwiseProduct((2 * gaussian(rows, 1)).array().exp().matrix() *
+                                  (2 * gaussian(1, keys)).array().exp().matrix());
       default:
         return noise;
     }

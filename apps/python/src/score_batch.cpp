@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "bindings.hpp"
+#include "maskopt/graph/memory.hpp"
 
 namespace maskopt::python {
 namespace {
@@ -13,6 +14,12 @@ std::size_t item_count(const Array& array) {
   std::size_t count = 1;
   for (std::size_t axis = 0; axis + 2 < array.ndim(); ++axis) count *= array.shape(axis);
   return count;
+}
+
+/// Broadcasting can make an array of any number of items that takes no memory itself.
+void reserve_items(ScoreBatch& batch, const Array& array) {
+  require_memory(static_cast<double>(item_count(array)) * sizeof(Scores), "the batch");
+  batch.items.reserve(item_count(array));
 }
 
 /// In elements. A batch axis may have any stride, such as the 0 of broadcasting.
@@ -41,6 +48,7 @@ MatrixView matrix_at(const Array& array, std::size_t item) {
 
 ScoreBatch from_dense(const Array& scores) {
   ScoreBatch batch{.borrowed = {scores}};
+  reserve_items(batch, scores);
   for (std::size_t item = 0; item < item_count(scores); ++item) {
     batch.items.emplace_back(matrix_at(scores, item));
   }
@@ -49,6 +57,7 @@ ScoreBatch from_dense(const Array& scores) {
 
 ScoreBatch from_factors(const Array& queries, const Array& keys) {
   ScoreBatch batch{.borrowed = {queries, keys}};
+  reserve_items(batch, queries);
   for (std::size_t item = 0; item < item_count(queries); ++item) {
     batch.items.emplace_back(Scores::Factors{matrix_at(queries, item), matrix_at(keys, item)});
   }

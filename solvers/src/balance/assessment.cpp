@@ -35,15 +35,13 @@ double assess(const Problem& problem, std::span<const double> thresholds, double
   problem.team.run(blocks.count, [&](int b) {
     RowBound bound(prices);
     linalg::Buffer<Index> positions;
-    linalg::Buffer<double> scores(problem.source->longest_row());
     problem.source->visit_range(
         blocks.begin(b), blocks.end(b), [&](Index i, const linalg::Row& row) {
           const auto keys = result.mask.row(i);
           const auto width = static_cast<Index>(keys.size());
           if (width == 0) return;
           bounds[i] = bound(row, width, thresholds[i], scale);
-          problem.source->exact(i, row, positions_at(row, keys, positions), scores.data());
-          objectives[i] = Eigen::ArrayXd::Map(scores.data(), width).sum();
+          objectives[i] = exact_sum(*problem.source, i, row, positions_at(row, keys, positions));
           if (i % kRowsPerLead != 0) return;
           const linalg::Excess all =
               excess_over(row, prices, bounds[i] / width - kOutlierDepth * scale);
@@ -65,14 +63,12 @@ double traced_bound(const Problem& problem, const std::vector<double>& in_units,
   const linalg::Prices quoted(prices);
   long double bound = *problem.traced_score + load_worth(problem, prices);
   linalg::TopChooser chooser;
-  std::vector<double> scores;
   problem.source->visit_range(0, problem.rows(), [&](Index i, const linalg::Row& row) {
     problem.team.poll();
     const auto width = static_cast<Index>(problem.degrees.width[i]);
     const linalg::Top top = chooser.choose(*problem.source, i, row, width, &quoted);
-    scores.resize(top.keys.size());
-    problem.source->exact(i, row, top.positions, scores.data());
-    for (std::size_t k = 0; k < scores.size(); ++k) bound += scores[k] - prices[top.keys[k]];
+    bound += exact_sum(*problem.source, i, row, top.positions);
+    for (const Index j : top.keys) bound -= prices[j];
   });
   return static_cast<double>(bound);
 }

@@ -25,10 +25,9 @@ class Tally {
            std::span<const Index> keys, double scale) {
     const linalg::Row row = up_to_key(whole, i);
     const auto width = static_cast<Index>(keys.size());
-    scores_.resize(width);
-    source.exact(i, row, positions_at(row, keys, positions_), scores_.data());
     const Offset distance = Offset{width} * i - std::reduce(keys.begin(), keys.end(), Offset{0});
-    const double score = as_array(scores_).sum() - slope_ * static_cast<double>(distance);
+    const double score = exact_sum(source, i, row, positions_at(row, keys, positions_)) -
+                         slope_ * static_cast<double>(distance);
     double best = score;
     if (width > 0 && width < row.length) {
       const double shift = slope_ * i;
@@ -55,7 +54,6 @@ class Tally {
   linalg::Prices prices_{discounts_};
   RowBound bound_;
   linalg::Buffer<Index> positions_;
-  linalg::Buffer<double> scores_;
 };
 
 std::vector<Token> list_tokens(const Request& request) {

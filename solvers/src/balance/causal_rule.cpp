@@ -5,9 +5,8 @@
 #include <stdexcept>
 
 #include "balance/estimate.hpp"
-#include "balance/request.hpp"
+#include "balance/forced.hpp"
 #include "balance/row_bound.hpp"
-#include "maskopt/linalg/edited_source.hpp"
 
 namespace maskopt::balancing {
 namespace {
@@ -72,16 +71,13 @@ void CausalRule::take_keys(const linalg::Source& source, const linalg::Row& row,
   const auto recent = static_cast<Index>(
       forcing_.window ? std::max<Offset>(rows_ - *forcing_.window, global) : rows_ + 1);
   positions_.clear();
-  const auto force = [&](linalg::Stretch columns) {
-    const auto [begin, end] = positions_of(row, columns);
-    for (Index at = begin; at < end; ++at) {
-      if (!(row.value(at) < kInfinity)) refuse_row(rows_, row);
-      if (row.value(at) > -kInfinity) positions_.push_back(at);
-    }
-    return std::ssize(positions_);
-  };
-  const Offset leading = force({0, global});
-  const Offset forced = force({recent, rows_ + 1});
+  list_allowed(row, {0, global}, positions_);
+  const Offset leading = std::ssize(positions_);
+  list_allowed(row, {recent, rows_ + 1}, positions_);
+  const Offset forced = std::ssize(positions_);
+  for (const Index at : positions_) {
+    if (!(row.value(at) < kInfinity)) refuse_row(rows_, row);
+  }
   if (forced > width) refuse_forced(forcing_, rows_, forced, width);
   for (const Index at : std::span(positions_).subspan(leading)) {
     const Index j = row.column(at);

@@ -11,17 +11,13 @@ std::vector<double> mean_top_scores(const linalg::Source& source, const Request&
                                     const linalg::Team& team) {
   const auto blocks = linalg::Blocks::split(source.rows(), source.pairs(), 0);
   const std::vector<Index> widths(request.width.begin(), request.width.end());
-  std::vector<std::vector<double>> scratch(blocks.count);
   std::vector<double> means(source.rows());
   visit_tops(source, blocks, widths, false, team,
-             [&](int b, Index i, const linalg::Row& row, const linalg::Top& top) {
-               std::vector<double>& scores = scratch[b];
-               scores.resize(top.positions.size());
-               source.exact(i, row, top.positions, scores.data());
+             [&](int /*block*/, Index i, const linalg::Row& row, const linalg::Top& top) {
                // Dividing once keeps equal sums of whole numbers equal.
-               const double total = std::reduce(scores.begin(), scores.end());
-               if (!scores.empty() && !std::isnan(total)) {
-                 means[i] = total / static_cast<double>(scores.size());
+               const double total = exact_sum(source, i, row, top.positions);
+               if (!top.keys.empty() && !std::isnan(total)) {
+                 means[i] = total / static_cast<double>(top.keys.size());
                }
              });
   return means;

@@ -6,6 +6,13 @@
 
 namespace maskopt::balancing {
 
+void list_allowed(const linalg::Row& row, linalg::Stretch columns, std::vector<Index>& positions) {
+  const auto [begin, end] = positions_of(row, columns);
+  for (Index at = begin; at < end; ++at) {
+    if (row.value(at) != -kInfinity) positions.push_back(at);
+  }
+}
+
 Forced::Forced(const linalg::Source& source, const Request& request, const linalg::Team& team)
     : window_(request.options.window),
       global_keys_(
@@ -18,20 +25,22 @@ Forced::Forced(const linalg::Source& source, const Request& request, const linal
   std::vector<Offset> counts(source.rows());
   team.run(blocks.count, [&](int b) {
     std::vector<Index> positions;
-    std::vector<double> exact;
-    source.visit_range(blocks.begin(b), blocks.end(b), [&](Index i, const linalg::Row& row) {
+    // Of a computed source, only the keys that these rows may force are computed.
+    std::unique_ptr<linalg::Source> narrowed;
+    if (source.computed() && source.rows() > 0) {
+      std::vector<Index> columns = indices(0, global_keys_);
+      const Index end = window_of(blocks.end(b) - 1).end;
+      for (Index j = window_of(blocks.begin(b)).begin; j < end; ++j) columns.push_back(j);
+      narrowed = source.narrowed(columns);
+    }
+    const linalg::Source& part = narrowed ? *narrowed : source;
+    part.visit_range(blocks.begin(b), blocks.end(b), [&](Index i, const linalg::Row& row) {
       positions.clear();
-      for (const linalg::Stretch columns : {linalg::Stretch{0, global_keys_}, window_of(i)}) {
-        const auto [begin, end] = positions_of(row, columns);
-        for (Index at = begin; at < end; ++at) {
-          if (row.value(at) != -kInfinity) positions.push_back(at);
-        }
-      }
+      list_allowed(row, {0, global_keys_}, positions);
+      list_allowed(row, window_of(i), positions);
       counts[i] = std::ssize(positions);
       if (counts[i] > request.width[i]) return;
-      exact.resize(positions.size());
-      source.exact(i, row, positions, exact.data());
-      scores[i] = std::accumulate(exact.begin(), exact.end(), 0.0);
+      scores[i] = exact_sum(part, i, row, positions);
       for (const Index at : positions) keys[b].push_back(row.column(at));
     });
   });
@@ -48,8 +57,8 @@ Forced::Forced(const linalg::Source& source, const Request& request, const linal
     throw_overflow();
   }
   std::partial_sum(counts.begin(), counts.end(), pairs_.row_start.begin() + 1);
-  for (const auto& part : keys)
-    pairs_.columns.insert(pairs_.columns.end(), part.begin(), part.end());
+  for (const auto& some : keys)
+    pairs_.columns.insert(pairs_.columns.end(), some.begin(), some.end());
 }
 
 linalg::Stretch Forced::window_of(Index i) const {

@@ -9,6 +9,9 @@
 
 namespace maskopt::balancing {
 
+/// Appends the positions of the row's pairs at these columns, but for those that are forbidden.
+void list_allowed(const linalg::Row& row, linalg::Stretch columns, std::vector<Index>& positions);
+
 class Forced {
  public:
   /// Throws std::invalid_argument if a row has more forced keys than its width.

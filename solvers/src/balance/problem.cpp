@@ -90,6 +90,19 @@ std::optional<Infeasibility> count_against_degrees(const Problem& problem) {
   return std::nullopt;
 }
 
+double exact_sum(const linalg::Source& source, Index i, const linalg::Row& row,
+                 std::span<const Index> positions) {
+  Eigen::Array<double, 256, 1> scores;
+  double total = 0;
+  while (!positions.empty()) {
+    const Eigen::Index count = std::min(scores.size(), std::ssize(positions));
+    source.exact(i, row, positions.first(count), scores.data());
+    total += scores.head(count).sum();
+    positions = positions.subspan(count);
+  }
+  return total;
+}
+
 void throw_overflow() {
   throw std::invalid_argument(
       "the degrees call for scores so large that their sums overflow float64; scale them down, or "

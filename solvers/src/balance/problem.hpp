@@ -84,6 +84,10 @@ inline std::int64_t sum(const std::vector<std::int64_t>& counts) {
 /// A proof of infeasibility that counting alone finds: one row, or the totals.
 std::optional<Infeasibility> count_against_degrees(const Problem& problem);
 
+/// The sum of the exact scores at some positions of row `i`, which `source` is visiting.
+double exact_sum(const linalg::Source& source, Index i, const linalg::Row& row,
+                 std::span<const Index> positions);
+
 /// For scores whose sums float64 cannot hold.
 [[noreturn]] void throw_overflow();
 

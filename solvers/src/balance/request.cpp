@@ -4,6 +4,8 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "maskopt/graph/memory.hpp"
+
 namespace maskopt::balancing {
 namespace {
 
@@ -11,6 +13,11 @@ using std::to_string;
 
 // Each class has its own copy of every key, and a side of the graph has at most this many nodes.
 constexpr Offset kMostClassKeys = Offset{1} << 28;
+// The least memory that a solve takes: for each row or key, and for each edge that it is choosing.
+constexpr double kBytesPerNode = 130;
+constexpr double kBytesPerEdge = 17;
+// And for each item of a batch, its trace and result.
+constexpr double kBytesPerItem = 600;
 
 void require_at_least(const std::string& name, std::int64_t value, std::int64_t least,
                       const std::string& where = "") {
@@ -61,6 +68,42 @@ void check_causal(const BalanceOptions& options) {
             "min_load", ": the last key has only one query to serve");
 }
 
+Index count_classes(const Order& order) {
+  const Classes& classes = order.options.classes;
+  if (classes.by == Classes::By::nothing) return 0;
+  const bool labelled = classes.by == Classes::By::label;
+  const std::int64_t count =
+      labelled ? std::max<std::int64_t>(1, std::ssize(order.distinct_labels)) : classes.count;
+  if (count > kMostClassKeys / std::max(order.keys, 1)) {
+    throw std::invalid_argument(to_string(count) + " classes of " + to_string(order.keys) +
+                                " keys are too many: the limit on their product is " +
+                                to_string(kMostClassKeys));
+  }
+  if (!labelled && order.rows > 0 && count > order.rows) {
+    throw std::invalid_argument("classes is " + to_string(count) + ", but there are only " +
+                                to_string(order.rows) + " queries");
+  }
+  return static_cast<Index>(count);
+}
+
+/// Refuses, from sizes alone, what could not be solved in the free memory.
+void check_memory(const Order& order, const Scores& first) {
+  const auto& widths = order.options.width.values;
+  double edges = 0;
+  for (const std::int64_t width : widths) edges += std::clamp<double>(width, 0, order.keys);
+  edges *= order.rows / std::max<double>(1, widths.size());
+  if (const auto* sparse = std::get_if<Scores::Sparse>(&first.storage())) {
+    edges = std::min<double>(edges, sparse->pattern.columns.size());
+  }
+  const double prices = std::max<double>(order.classes, 1) * order.keys;
+  const bool heuristic = order.options.causal || order.options.method == Method::greedy;
+  const double working =
+      kBytesPerNode * (order.rows + prices) + (heuristic ? 0 : kBytesPerEdge * edges);
+  const double result =
+      kBytesPerItem + sizeof(Index) * edges + sizeof(double) * (order.rows + prices);
+  require_memory(working + order.items * result, "balancing");
+}
+
 }  // namespace
 
 void check_options(const BalanceOptions& options) {
@@ -88,26 +131,14 @@ Order::Order(std::span<const Scores> batch, const BalanceOptions& given)
     throw std::invalid_argument("causal needs as many queries as keys, but there are " +
                                 to_string(rows) + " and " + to_string(keys));
   }
-  if (options.classes.by == Classes::By::nothing) return;
-
-  std::int64_t count = options.classes.count;
   if (options.classes.by == Classes::By::label) {
     distinct_labels = options.classes.labels.values;
     std::ranges::sort(distinct_labels);
     distinct_labels.erase(std::unique(distinct_labels.begin(), distinct_labels.end()),
                           distinct_labels.end());
-    count = std::max<std::int64_t>(1, std::ssize(distinct_labels));
   }
-  if (count > kMostClassKeys / std::max(keys, 1)) {
-    throw std::invalid_argument(to_string(count) + " classes of " + to_string(keys) +
-                                " keys are too many: the limit on their product is " +
-                                to_string(kMostClassKeys));
-  }
-  if (options.classes.by != Classes::By::label && rows > 0 && count > rows) {
-    throw std::invalid_argument("classes is " + to_string(count) + ", but there are only " +
-                                to_string(rows) + " queries");
-  }
-  classes = static_cast<Index>(count);
+  classes = count_classes(*this);
+  check_memory(*this, batch[0]);
 }
 
 Request::Request(const Order& order, Index item)

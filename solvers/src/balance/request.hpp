@@ -18,6 +18,7 @@ void check_options(const BalanceOptions& options);
 /// What holds for every item of a batch.
 struct Order {
   /// Throws std::invalid_argument as `check_options` does, and for what does not fit the shape.
+  /// Throws NotEnoughMemory.
   Order(std::span<const Scores> batch, const BalanceOptions& given);
 
   const BalanceOptions& options;
