@@ -50,7 +50,11 @@ Flow network_simplex(const Network& network, double limit) {
     capacity.values.push_back(units);
     cost.values.push_back(std::llrint(std::ldexp(price, exponent)));
   };
-  for (const auto& arc : network.arcs) add(arc.tail, arc.head, 1, arc.cost);
+  const bool unit = network.capacities.empty();
+  for (std::size_t id = 0; id < network.arcs.size(); ++id) {
+    const auto& arc = network.arcs[id];
+    add(arc.tail, arc.head, unit ? 1 : network.capacities[id], arc.cost);
+  }
 
   ById<Digraph::Node> supply;
   std::int64_t total = 0;
@@ -75,9 +79,9 @@ Flow network_simplex(const Network& network, double limit) {
   }
 
   Flow flow;
-  flow.used.resize(network.arcs.size());
-  for (std::size_t arc = 0; arc < flow.used.size(); ++arc) {
-    flow.used[arc] = simplex.flow(Digraph::arcFromId(static_cast<int>(arc))) != 0 ? 1 : 0;
+  for (std::size_t arc = 0; arc < network.arcs.size(); ++arc) {
+    const std::int64_t units = simplex.flow(Digraph::arcFromId(static_cast<int>(arc)));
+    unit ? flow.used.push_back(static_cast<std::uint8_t>(units)) : flow.units.push_back(units);
   }
   const std::int64_t zero = simplex.potential(Digraph::nodeFromId(ground));
   for (int id = 0; id < ground; ++id) {

@@ -117,6 +117,44 @@ def test_ties_are_optimal_and_repeatable(size, kind):
     assert_same_mask(solve_and_check(scores, width=7), maskopt.balance(scores, width=7, threads=1))
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_repeated_tokens_are_merged(seed):
+    rng = np.random.default_rng(seed)
+    rows, cols = rng.integers(260, 500, 2)
+    table = rng.standard_normal(rng.integers(1, 40, 2)).astype([np.float32, np.float64][seed % 2])
+    if seed % 3 == 0:
+        table = np.round(table)
+    kinds = rng.integers(len(table), size=rows), rng.integers(table.shape[1], size=cols)
+    widths = rng.integers(0, 40, len(table))[kinds[0]] + 1
+    mean = widths.sum() // cols
+    loads = [{}, {"max_load": mean + 3}, {"min_load": max(mean - 2, 0)}, {}][seed % 4]
+    result = solve_and_check(table[np.ix_(*kinds)], width=widths, **loads)
+    assert [row["stage"] for row in result.trace] == ["merged", "certificate"]
+
+
+@pytest.mark.parametrize("flaw", ["stand-ins", "forbidden", "infeasible", "nearly equal"])
+def test_merged_tokens_with_a_flaw(flaw):
+    table = gaussian(0, 10, 10)
+    table[np.eye(10, k=1, dtype=bool)] = -1e30 if flaw == "stand-ins" else -np.inf
+    if flaw == "infeasible":
+        table[1:, 0] = table[0, 2:] = table[2:, 2] = table[1:, 3] = -np.inf
+    scores = table[np.ix_(np.arange(300) % 10, np.arange(300) % 10)]
+    if flaw == "nearly equal":
+        scores[::7, ::3] += 1e-7
+    (refute_and_check if flaw == "infeasible" else solve_and_check)(scores, width=7)
+
+
+@pytest.mark.parametrize("size", [300, 1600])
+@pytest.mark.parametrize("alike", [True, False])
+def test_merged_queries_and_keys_keep_off_forbidden_pairs(size, alike):
+    kinds = np.arange(size) % 10
+    tokens = gaussian(0, 10, 4)[kinds]
+    allowed = kinds[:, None] != kinds if alike else ~np.eye(size, dtype=bool)
+    result = maskopt.balance(queries=tokens, keys=tokens, allowed=allowed, width=size // 12)
+    scores = np.where(allowed, factor_scores(tokens, tokens), -np.inf)
+    assert_optimal(result, scores, width=size // 12)
+
+
 @pytest.mark.parametrize("kind", ["Cauchy", "softmax", "uneven scales"])
 @pytest.mark.parametrize(
     ("rows", "cols", "width"), [(600, 600, 1), (600, 600, 24), (32, 2000, 125)]

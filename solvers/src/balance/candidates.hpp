@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "balance/estimate.hpp"
+#include "balance/merged.hpp"
 
 namespace maskopt::balancing {
 
@@ -43,6 +44,8 @@ class Candidates {
 
   /// Lists the pairs above or near the estimate's thresholds, and chooses those above.
   Candidates(const Problem& problem, const Estimate& estimate);
+  /// Lists and chooses the pairs of a proposal.
+  Candidates(const Problem& problem, const Proposal& proposal);
 
   /// Makes each row choose its best pairs among all, keeping its choice among values that differ
   /// by rounding, or by `slack`. Returns how many pairs changed.

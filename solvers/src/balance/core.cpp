@@ -140,7 +140,7 @@ std::optional<Infeasibility> Core::rebalance() {
   earlier_prices_ = prices();
   earlier_imbalance_ = imbalance_;
   const CoreNetwork core = build_network(problem_, candidates_, prices(), reach_);
-  const auto& [nodes, arcs] = core.network;
+  const auto& [nodes, arcs, capacities] = core.network;
   if (arcs.size() <= arcs_ && state_ != State::exhausted) {
     if (++idle_rounds_ > kMostIdleRounds)
       throw std::logic_error("the exact core makes no progress");

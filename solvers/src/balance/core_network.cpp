@@ -95,7 +95,7 @@ CoreNetwork build_network(const Problem& problem, Candidates& candidates,
   });
 
   CoreNetwork core;
-  auto& [nodes, arcs] = core.network;
+  auto& [nodes, arcs, capacities] = core.network;
   nodes = key_nodes(problem, candidates.loads(), prices);
   Offset total = 0;
   for (const Part& part : parts) total += part.count;

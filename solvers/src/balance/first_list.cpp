@@ -1,4 +1,4 @@
-// The candidates that an estimate suggests, from one pass over the scores.
+// The candidates that an estimate or a proposal suggests, from one pass over the scores.
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -95,6 +95,29 @@ Candidates::Candidates(const Problem& problem, const Estimate& estimate)
     list.resize(list.start.back());
     lists_[b] = std::move(list);
   });
+}
+
+Candidates::Candidates(const Problem& problem, const Proposal& proposal)
+    : problem_(problem),
+      blocks_(cut_rows(*problem.source)),
+      lists_(blocks_.count),
+      margins_(problem.rows()),
+      ceiling_prices_(proposal.prices),
+      band_(proposal.scale),
+      depth_(0),
+      tied_(true) {
+  const Pattern& mask = proposal.mask;
+  for (int b = 0; b < blocks_.count; ++b) {
+    Block& list = lists_[b];
+    list.first_row = blocks_.begin(b);
+    const Offset first = mask.row_start[list.first_row];
+    for (Index i = list.first_row; i < blocks_.end(b); ++i)
+      list.start.push_back(mask.row_start[i + 1] - first);
+    list.resize(list.start.back());
+    std::copy_n(mask.columns.begin() + first, list.start.back(), list.columns.begin());
+    std::copy_n(proposal.scores.begin() + first, list.start.back(), list.scores.begin());
+    std::ranges::fill(list.flags, kChosen);
+  }
 }
 
 double Candidates::select(Index i, const linalg::Row& row, const Listing& listing,

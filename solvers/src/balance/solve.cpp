@@ -21,9 +21,20 @@ Certified solve_from(const Problem& problem, const Estimate& estimate, int refin
   return certify(problem, core.candidates(), core.prices());
 }
 
+std::optional<BalanceResult> prove(const Problem& problem, const Proposal& proposal) {
+  Candidates candidates(problem, proposal);
+  if (candidates.choose_best(proposal.prices, proposal.slack) > 0) return std::nullopt;
+  Certified answer = certify(problem, candidates, proposal.prices);
+  if (answer.proof != Proof::holds) return std::nullopt;
+  return std::move(answer.result);
+}
+
 }  // namespace
 
 BalanceResult solve(Problem& problem) {
+  if (const auto proposal = solve_merged(problem)) {
+    if (auto result = prove(problem, *proposal)) return std::move(*result);
+  }
   Certified answer = solve_from(problem, estimate_prices(problem));
   if (answer.proof == Proof::holds) return std::move(answer.result);
 

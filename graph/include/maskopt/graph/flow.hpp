@@ -31,13 +31,16 @@ struct Network {
   };
   std::vector<Node> nodes;
   std::vector<Arc> arcs;
+  /// For the simplex alone: each arc's positive number of units, if that is not one.
+  std::vector<std::int64_t> capacities;
 };
 
 struct Flow {
   /// Why some excess or deficit is left.
   enum class Blocked { no, excess, deficit };
 
-  std::vector<std::uint8_t> used;  ///< 1 for each arc that carries its unit.
+  std::vector<std::uint8_t> used;   ///< 1 for each arc that carries its unit.
+  std::vector<std::int64_t> units;  ///< In its place, if the arcs have capacities.
   std::vector<double> potential;
   bool exhausted = false;  ///< The effort ran out first.
   Blocked blocked = Blocked::no;
