@@ -6,6 +6,8 @@
 #include <limits>
 #include <utility>
 
+#include "maskopt/graph/memory.hpp"
+
 namespace maskopt::factorisation {
 namespace {
 
@@ -38,7 +40,7 @@ class Weights {
         cols_(root_q.size()),
         floor_(std::log(kFloorShare * tolerance / static_cast<double>(std::max(rows_, cols_)))),
         logs_(rows_ + cols_),
-        goal_changes_(rows_ + cols_, kMemory),
+        aim_changes_(rows_ + cols_, kMemory),
         move_changes_(rows_ + cols_, kMemory) {
     logs_ << root_p, root_q;
     logs_ = normalised(2 * logs_.array().log());
@@ -50,10 +52,10 @@ class Weights {
   /// `excess` is each factor row's squared norm over the lower bound: 1 or less at the optimum.
   void step(const VectorXd& excess) {
     const VectorXd logs = excess.array().max(std::numeric_limits<double>::min()).log();
-    const VectorXd goal = normalised(logs_ + kOverRelaxation * logs);
-    const VectorXd move = goal - logs_;
+    const VectorXd aim = normalised(logs_ + kOverRelaxation * logs);
+    const VectorXd move = aim - logs_;
     if (remembered_ >= 0) {
-      goal_changes_.col(remembered_ % kMemory) = goal - goal_;
+      aim_changes_.col(remembered_ % kMemory) = aim - aim_;
       move_changes_.col(remembered_ % kMemory) = move - move_;
     }
     ++remembered_;
@@ -61,7 +63,7 @@ class Weights {
     const double least = std::log(0.1 / static_cast<double>(std::max(rows_, cols_)));
     const VectorXd stress =
         (0.5 * (excess.array() > 1).select(logs_.array().max(least), logs_.array())).exp();
-    logs_ = goal_ = goal;
+    logs_ = aim_ = aim;
     move_ = move;
     if (remembered_ == 0) return;
     const int count = std::min(remembered_, kMemory);
@@ -69,14 +71,14 @@ class Weights {
     MatrixXd normal = changes.transpose() * changes;
     normal.diagonal() *= 1 + kRidge;
     const VectorXd mix = normal.ldlt().solve(changes.transpose() * stress.cwiseProduct(move));
-    const VectorXd jump = goal_changes_.leftCols(count) * mix;
-    if (jump.allFinite()) logs_ = normalised(goal - jump.cwiseMax(-1).cwiseMin(1));
+    const VectorXd jump = aim_changes_.leftCols(count) * mix;
+    if (jump.allFinite()) logs_ = normalised(aim - jump.cwiseMax(-1).cwiseMin(1));
   }
 
   /// Goes back to the plain step. False if the last step was one.
   bool retreat() {
     if (remembered_ <= 0) return false;
-    logs_ = goal_;
+    logs_ = aim_;
     remembered_ = -1;
     return true;
   }
@@ -98,9 +100,9 @@ class Weights {
   Offset cols_;
   double floor_;
   VectorXd logs_;
-  VectorXd goal_;
+  VectorXd aim_;
   VectorXd move_;
-  MatrixXd goal_changes_;
+  MatrixXd aim_changes_;
   MatrixXd move_changes_;
   int remembered_ = -1;
 };
@@ -131,8 +133,19 @@ struct Estimate {
 
 }  // namespace
 
-Weighted ascend(Weighted start, const Reweigh& reweigh, double tolerance, Log& log,
+void require_room(Offset numbers, Offset lines) {
+  // The matrix, its SVD, their copies for products, and the certificate's; and Anderson's history.
+  constexpr Offset kArrays = 8;
+  require_memory(static_cast<double>(kArrays * numbers + 3 * kMemory * lines) * sizeof(double),
+                 "gamma2");
+}
+
+Weighted ascend(Weighted start, const Reweigh& reweigh, Goal goal, Log& log,
                 const linalg::Team& team) {
+  const double tolerance = goal.tolerance;
+  const auto is_reached = [&](const Estimate& now) {
+    return now.gap <= kGapShare * tolerance || now.lower * (1 + now.gap) <= goal.outdone_below;
+  };
   Weighted svd = std::move(start);
   Weights weights(svd.root_p, svd.root_q, tolerance);
   double accepted = 0;
@@ -141,8 +154,7 @@ Weighted ascend(Weighted start, const Reweigh& reweigh, double tolerance, Log& l
     reweigh(svd, weights.root_p(), weights.root_q());
     orthogonalise(svd.left, svd.right, kCosinePerRootGap * std::sqrt(least_gap), team);
     Estimate now(svd);
-    const bool finishing = now.gap <= kGapShare * tolerance || idle >= kPatience;
-    if (finishing) {
+    if (is_reached(now) || idle >= kPatience) {
       orthogonalise(svd.left, svd.right, std::max(kFinalCosine, 0.1 * tolerance), team);
       now = Estimate(svd);
     }
@@ -152,7 +164,7 @@ Weighted ascend(Weighted start, const Reweigh& reweigh, double tolerance, Log& l
     }
     log.record("ascent", std::min(1.0, std::log(least_gap) / std::log(kGapShare * tolerance)),
                {now.lower, now.lower * (1 + now.gap), now.gap});
-    if (now.gap <= kGapShare * tolerance || idle >= kPatience) return svd;
+    if (is_reached(now) || idle >= kPatience) return svd;
     if (now.lower < accepted * (1 - kSetbackShare * tolerance) && weights.retreat()) continue;
     accepted = now.lower;
     weights.step(now.excess);

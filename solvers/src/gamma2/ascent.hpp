@@ -4,6 +4,7 @@
 #include <Eigen/Core>
 #include <Eigen/SparseCore>
 #include <functional>
+#include <optional>
 
 #include "maskopt/linalg/jacobi.hpp"
 #include "monitor.hpp"
@@ -26,10 +27,35 @@ struct Weighted {
 /// Restores that identity for new weights, keeping the columns near to what they were.
 using Reweigh = std::function<void(Weighted&, const VectorXd& root_p, const VectorXd& root_q)>;
 
-/// Moves the start's weights, which need not be normalised, until the bounds meet within the
-/// tolerance or stop closing. Returns an SVD.
-Weighted ascend(Weighted start, const Reweigh& reweigh, double tolerance, Log& log,
+/// When the bounds are good enough.
+struct Goal {
+  double tolerance = 0;
+  /// So is any upper bound below this, which another part of the matrix is known to exceed.
+  double outdone_below = 0;
+};
+
+/// Moves the start's weights, which need not be normalised, until the bounds reach the goal or stop
+/// closing. Returns an SVD.
+Weighted ascend(Weighted start, const Reweigh& reweigh, Goal goal, Log& log,
                 const linalg::Team& team);
+
+/// The same for projected × basisᵀ, whose basis is orthonormal, at a cost that follows its rank.
+Weighted ascend_factored(const MatrixXd& projected, const MatrixXd& basis, Goal goal, Log& log,
+                         const linalg::Team& team);
+
+/// An orthonormal basis of the rows, if they span so little that factors are the faster form.
+std::optional<MatrixXd> narrow_row_space(const MatrixXd& matrix, double tolerance,
+                                         const linalg::Team& team);
+
+/// left × right, and leftᵀ × right, a column at a time.
+MatrixXd times(const Sparse& left, const MatrixXd& right, const linalg::Team& team);
+MatrixXd transposed_times(const Sparse& left, const MatrixXd& right, const linalg::Team& team);
+
+/// Numbers in the factors, which are dense.
+constexpr Offset kLargestFactors = Offset{1} << 27;
+
+/// For a solve whose largest arrays have this many numbers, on so many rows and columns.
+void require_room(Offset numbers, Offset lines);
 
 struct Bounds {
   double lower = 0;

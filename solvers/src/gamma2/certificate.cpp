@@ -38,9 +38,9 @@ std::vector<Offset> above(const VectorXd& sizes, double share) {
   return chosen;
 }
 
-/// Everything but the misfit. `times(Y)` is A Y.
+/// Everything but the misfit. `times_matrix(Y)` is A Y.
 template <class Times>
-Bounds bounds_from(const Weighted& svd, const Times& times, const linalg::Team& team) {
+Bounds bounds_from(const Weighted& svd, const Times& times_matrix, const linalg::Team& team) {
   const VectorXd values = svd.left.matrix().colwise().norm();
   const auto scaled = [&](const Columns& columns, const std::vector<Offset>& chosen, double power) {
     MatrixXd result(columns.matrix().rows(), chosen.size());
@@ -54,9 +54,10 @@ Bounds bounds_from(const Weighted& svd, const Times& times, const linalg::Team& 
   const MatrixXd x = scaled(svd.left, above(values, kFaint), -1);
   const MatrixXd y = scaled(svd.right, above(values, kFaint), 0);
   const double trace =
-      (svd.root_p.asDiagonal() * x).cwiseProduct(times(svd.root_q.asDiagonal() * y)).sum();
+      (svd.root_p.asDiagonal() * x).cwiseProduct(times_matrix(svd.root_q.asDiagonal() * y)).sum();
   const double slack = rounding((x.rows() + y.rows()) * (1 + std::lround(std::sqrt(x.cols()))));
   bounds.lower = (1 - slack) * trace / (norm_bound(x, team) * norm_bound(y, team));
+  team.poll();
 
   // Small weights magnify a column, so it is judged by its effect on the matrix itself.
   const auto largest = [](const Columns& columns, const VectorXd& roots) -> VectorXd {
@@ -90,12 +91,12 @@ Bounds certify(const MatrixXd& matrix, const Weighted& svd, const linalg::Team& 
 }
 
 Bounds certify(const Sparse& matrix, const Weighted& svd, const linalg::Team& team) {
-  const auto times = [&](const MatrixXd& y) -> MatrixXd { return matrix * y; };
-  Bounds bounds = bounds_from(svd, times, team);
+  Bounds bounds = bounds_from(
+      svd, [&](const MatrixXd& y) { return times(matrix, y, team); }, team);
   // ‖aᵢ − V uᵢ‖² without forming the row. Its terms cancel, so their rounding is added.
   const MatrixXd& u = bounds.u;
   const VectorXd own = matrix.cwiseAbs2() * VectorXd::Ones(matrix.cols());
-  const VectorXd mixed = times(bounds.v).cwiseProduct(u).rowwise().sum();
+  const VectorXd mixed = times(matrix, bounds.v, team).cwiseProduct(u).rowwise().sum();
   const MatrixXd gram = bounds.v.transpose() * bounds.v;
   const VectorXd fitted = (u * gram).cwiseProduct(u).rowwise().sum();
   const VectorXd misfit = (own - 2 * mixed + fitted).cwiseMax(0);

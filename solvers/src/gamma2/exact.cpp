@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "gamma2/ascent.hpp"
+#include "maskopt/graph/memory.hpp"
+#include "maskopt/linalg/pacer.hpp"
 
 namespace maskopt::factorisation {
 namespace {
@@ -16,8 +18,6 @@ using linalg::Columns;
 
 // A part this large takes minutes, and the cost grows with the cube.
 constexpr Offset kLargestSide = 2048;
-// Numbers in the factors, which are dense.
-constexpr Offset kLargestFactors = Offset{1} << 27;
 // A part of smaller entries is scaled up, since their fourth powers could underflow.
 constexpr double kTinyPart = 1e-20;
 // In a sparser matrix, an iteration carries weight only a short way.
@@ -28,7 +28,7 @@ constexpr double kStartCosine = 1e-4;
 constexpr double kLeastStartShare = 1e-3;
 
 /// For each row, the first row that equals it.
-std::vector<Index> first_equals(const Sparse& matrix) {
+std::vector<Index> first_equals(const Sparse& matrix, linalg::Pacer& pace) {
   const auto columns = [&](Index i) {
     const auto* start = matrix.outerIndexPtr();
     return std::span(matrix.innerIndexPtr() + start[i], matrix.innerIndexPtr() + start[i + 1]);
@@ -37,6 +37,7 @@ std::vector<Index> first_equals(const Sparse& matrix) {
     return std::span(matrix.valuePtr() + matrix.outerIndexPtr()[i], columns(i).size());
   };
   const auto before = [&](Index a, Index b) {
+    pace(std::ssize(columns(a)));
     return std::ranges::equal(columns(a), columns(b))
                ? std::ranges::lexicographical_compare(values(a), values(b))
                : std::ranges::lexicographical_compare(columns(a), columns(b));
@@ -74,16 +75,22 @@ std::vector<Part> connected_parts(const std::array<const Sparse*, 2>& sides, con
   return parts;
 }
 
-/// The most columns that the factors can have.
-Offset checked_width(const Sparse& matrix, const std::vector<Part>& parts) {
+Offset area_of(const Part& part) { return std::ssize(part[0]) * std::ssize(part[1]); }
+
+/// The largest part comes first.
+void check_size(const Sparse& matrix, const std::vector<Part>& parts) {
   Offset width = 0;
   Offset widest = 0;
   for (const auto& [rows, cols] : parts) {
     widest = std::max(widest, std::min(std::ssize(rows), std::ssize(cols)));
     width += std::min(std::ssize(rows), std::ssize(cols));
   }
-  if (widest <= kLargestSide && width * (matrix.rows() + matrix.cols()) <= kLargestFactors) {
-    return width;
+  const Offset factors = width * (matrix.rows() + matrix.cols());
+  if (widest <= kLargestSide && factors <= kLargestFactors) {
+    require_memory(static_cast<double>(factors) * sizeof(double), "the pair of factors");
+    if (!parts.empty())
+      require_room(area_of(parts[0]), std::ssize(parts[0][0]) + std::ssize(parts[0][1]));
+    return;
   }
   throw std::invalid_argument(
       "the matrix is too large for exact bounds, which allow a connected part 2048 distinct rows "
@@ -120,12 +127,15 @@ void start_from_leading_vectors(const MatrixXd& matrix, Weighted& start, const l
   start.root_q = roots(start.right);
 }
 
-Bounds solve_dense(const MatrixXd& matrix, double tolerance, Log& log, const linalg::Team& team) {
+Bounds solve_dense(const MatrixXd& matrix, Goal goal, Log& log, const linalg::Team& team) {
   if (matrix.rows() < matrix.cols()) {
-    Bounds bounds = solve_dense(matrix.transpose(), tolerance, log, team);
+    Bounds bounds = solve_dense(matrix.transpose(), goal, log, team);
     bounds.u.swap(bounds.v);
     bounds.p.swap(bounds.q);
     return bounds;
+  }
+  if (const auto basis = narrow_row_space(matrix, goal.tolerance, team)) {
+    return certify(matrix, ascend_factored(matrix * *basis, *basis, goal, log, team), team);
   }
   // The last right singular vectors are nearly the next ones.
   const auto reweigh = [&](Weighted& svd, const VectorXd& root_p, const VectorXd& root_q) {
@@ -140,39 +150,59 @@ Bounds solve_dense(const MatrixXd& matrix, double tolerance, Log& log, const lin
                  Columns(MatrixXd::Identity(matrix.cols(), matrix.cols()))};
   const double density = (matrix.array() != 0).cast<double>().mean();
   if (density < kSparse && matrix.minCoeff() >= 0) start_from_leading_vectors(matrix, start, team);
-  return certify(matrix, ascend(std::move(start), reweigh, tolerance, log, team), team);
+  return certify(matrix, ascend(std::move(start), reweigh, goal, log, team), team);
+}
+
+/// The parts' factors of one side, each in columns of its own, with a row for every twin.
+MatrixXd joined(const std::vector<Part>& parts, const std::vector<Bounds>& solved, int side,
+                const std::vector<Index>& first, linalg::Pacer& pace) {
+  Offset width = 0;
+  for (const Bounds& one : solved) width += one.u.cols();
+  MatrixXd whole(std::ssize(first), width);
+  VectorXd distinct = VectorXd::Zero(whole.rows());
+  Offset used = 0;
+  for (std::size_t at = 0; at < parts.size(); ++at) {
+    for (const auto column : (side == 0 ? solved[at].u : solved[at].v).colwise()) {
+      pace(whole.rows());
+      distinct(parts[at][side]) = column;
+      whole.col(used++) = distinct(std::span(first));
+    }
+    distinct(parts[at][side]).setZero();
+  }
+  return whole;
 }
 
 }  // namespace
 
 Bounds solve_exactly(const Sparse& matrix, double tolerance, Log& log, const linalg::Team& team) {
+  linalg::Pacer pace(team);
   const Sparse transposed = matrix.transpose();
-  const Firsts first{first_equals(matrix), first_equals(transposed)};
-  const std::vector<Part> parts = connected_parts({&matrix, &transposed}, first);
-  const Offset width = checked_width(matrix, parts);
-  Bounds whole{.u = MatrixXd::Zero(matrix.rows(), width),
-               .v = MatrixXd::Zero(matrix.cols(), width)};
-  Offset used = 0;
+  const Firsts first{first_equals(matrix, pace), first_equals(transposed, pace)};
+  std::vector<Part> parts = connected_parts({&matrix, &transposed}, first);
+  // The largest is the likeliest to outdo the others, which then need few iterations.
+  std::ranges::stable_sort(parts, std::greater(), area_of);
+  check_size(matrix, parts);
+  Bounds whole;
+  std::vector<Bounds> solved;
   double misfit = 0;
   for (const Part& part : parts) {
-    const auto& [rows, cols] = part;
     const MatrixXd dense = dense_part(matrix, part);
     const double largest = dense.cwiseAbs().maxCoeff();
     const double scale = largest < kTinyPart ? largest : 1;
-    const Bounds one = solve_dense(dense / scale, tolerance, log, team);
-    whole.u(rows, Eigen::seqN(used, one.u.cols())) = std::sqrt(scale) * one.u;
-    whole.v(cols, Eigen::seqN(used, one.v.cols())) = std::sqrt(scale) * one.v;
-    used += one.u.cols();
+    Bounds& one = solved.emplace_back(
+        solve_dense(dense / scale, {tolerance, whole.lower / scale}, log, team));
+    one.u *= std::sqrt(scale);
+    one.v *= std::sqrt(scale);
     whole.upper = std::max(whole.upper, scale * one.upper);
     misfit = std::max(misfit, scale * one.largest_misfit);
     if (scale * one.lower <= whole.lower) continue;
     whole.lower = scale * one.lower;
-    whole.p.setZero(matrix.rows())(rows) = one.p;
-    whole.q.setZero(matrix.cols())(cols) = one.q;
+    whole.p.setZero(matrix.rows())(part[0]) = one.p;
+    whole.q.setZero(matrix.cols())(part[1]) = one.q;
   }
   whole.upper += misfit * std::sqrt(static_cast<double>(matrix.cols()));
-  whole.u = whole.u(first[0], Eigen::seqN(0, used)).eval();
-  whole.v = whole.v(first[1], Eigen::seqN(0, used)).eval();
+  whole.u = joined(parts, solved, 0, first[0], pace);
+  whole.v = joined(parts, solved, 1, first[1], pace);
   return whole;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gamma2/ascent.hpp"
+#include "maskopt/graph/stacked.hpp"
 
 namespace maskopt {
 namespace {
@@ -38,12 +39,21 @@ Eigen::Triplet<double> largest_entry(const Sparse& matrix) {
 void report(Bounds bounds, double scale, double tolerance, Gamma2Result& result) {
   result.lower = scale * bounds.lower;
   result.upper = scale * bounds.upper;
+  if (!std::isfinite(result.upper))
+    throw std::invalid_argument("gamma2 overflows: scale the matrix down");
+  // Scaling rounds only what is subnormal.
+  if (result.lower / scale > bounds.lower) result.lower = std::nextafter(result.lower, 0);
+  if (result.upper / scale < bounds.upper) result.upper = std::nextafter(result.upper, 1);
   result.min_terms = std::ceil(result.lower);
-  result.u = std::sqrt(scale) * bounds.u;
-  result.v = std::sqrt(scale) * bounds.v;
+  result.u = std::move(bounds.u);
+  result.v = std::move(bounds.v);
+  if (scale != 1) {
+    result.u *= std::sqrt(scale);
+    result.v *= std::sqrt(scale);
+  }
   result.row_weights = std::move(bounds.p);
   result.col_weights = std::move(bounds.q);
-  if (!(bounds.upper - bounds.lower <= tolerance * bounds.lower)) result.status = Status::feasible;
+  if (!(result.upper - result.lower <= tolerance * result.lower)) result.status = Status::feasible;
 }
 
 }  // namespace
@@ -104,6 +114,11 @@ Sparse to_sparse(const PatternView& pattern, std::span<const double> values) {
   check_pattern(pattern, "matrix");
   if (values.size() != pattern.columns.size() || !std::in_range<Index>(values.size())) {
     throw std::invalid_argument("the matrix needs one value for each entry, and under 2^31");
+  }
+  if (rows_ascend(pattern)) {
+    const std::vector<Index> start(pattern.row_start.begin(), pattern.row_start.end());
+    return Eigen::Map<const Sparse>(pattern.rows, pattern.cols, std::ssize(values), start.data(),
+                                    pattern.columns.data(), values.data());
   }
   std::vector<Eigen::Triplet<double>> entries;
   entries.reserve(values.size());
