@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "maskopt/linalg/pacer.hpp"
 #include "maskopt/linalg/random.hpp"
 
 namespace maskopt::hypergraph {
@@ -30,9 +31,12 @@ class Chance {
     for (Index at = 0; at < count; ++at) std::swap(items[at], items[at + below(size - at)]);
   }
 
-  std::vector<Index> permutation(Index count) {
+  std::vector<Index> permutation(Index count, linalg::Pacer& pace) {
     std::vector<Index> order = indices(0, count);
-    draw(order, count);
+    for (Index at = 0; at < count; ++at) {
+      pace();
+      draw(std::span(order).subspan(at), 1);
+    }
     return order;
   }
 

@@ -3,6 +3,7 @@
 
 #include "hypergraph/limits.hpp"
 #include "hypergraph/point_flow.hpp"
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/solvers/hypergraph.hpp"
 #include "monitor.hpp"
 
@@ -11,8 +12,8 @@ namespace {
 
 // With more points than this, a row of the trace sums several.
 constexpr Index kMostTraceRows = 1024;
-// Some milliseconds of writing.
-constexpr Offset kEntriesPerPoll = 1 << 20;
+// Besides its points, an edge has its class in the flow and in the result, and a share of the runs.
+constexpr double kNumbersPerEdge = 3;
 constexpr __int128_t kUncounted = std::numeric_limits<std::int64_t>::max();
 
 std::string count_text(__int128_t count) {
@@ -70,11 +71,12 @@ std::vector<Index> list_edges(const PartitionOptions& options, Index chosen,
   const auto points = static_cast<Index>(options.points);
   std::vector<Index>& next_row = sizes;
   std::exclusive_scan(sizes.begin(), sizes.end(), next_row.begin(), 0);
-  std::vector<Index> edges(class_of.size() * options.width);
+  linalg::Pacer pace(team);
+  std::vector<Index> edges;
+  pace.grow(edges, std::ssize(class_of) * options.width);
   const std::vector<Index> all = indices(0, chosen == options.width ? 0 : points);
   std::vector<Index> subset = indices(0, chosen);
   Offset copy = 0;
-  Offset unpolled = 0;
   for (const Index k : class_of) {
     const auto row = edges.begin() + next_row[k]++ * options.width;
     if (chosen == options.width) {
@@ -86,10 +88,7 @@ std::vector<Index> list_edges(const PartitionOptions& options, Index chosen,
       copy = 0;
       next_subset(subset, points);
     }
-    unpolled += options.width;
-    if (unpolled < kEntriesPerPoll) continue;
-    unpolled = 0;
-    team.poll();
+    pace(options.width);
   }
   return edges;
 }
@@ -135,6 +134,8 @@ Index check_partition(const PartitionOptions& options) {
 PartitionResult partition(const PartitionOptions& options) {
   Monitor monitor(options, 1);
   const Index count = check_partition(options);
+  require_memory(count * (static_cast<double>(options.width) + kNumbersPerEdge) * sizeof(Index),
+                 "the partition");
   PartitionResult result;
   Log log(monitor, 0);
   try {

@@ -7,25 +7,23 @@ namespace {
 
 // Looking at this many neighbouring edges costs about as much as one move, which misses the cache.
 constexpr Index kLookAhead = 64;
-// Some milliseconds of work.
-constexpr Offset kStepsPerPoll = 1 << 16;
 
 }  // namespace
 
 PointFlow::PointFlow(Index points, Index width, std::span<const Index> sizes,
                      const linalg::Team& team)
-    : team_(team), left_(points), room_(sizes.size()), first_seat_(sizes.size() + 1) {
+    : pace_(team), left_(points), room_(sizes.size()), first_seat_(sizes.size() + 1) {
   for (const Index size : sizes) {
     need_.push_back(size * width);
     edges_ += size;
   }
-  class_of_.resize(edges_ + sizes.size());
+  pace_.grow(class_of_, edges_ + std::ssize(sizes));
   // In random order, so that neighbouring edges are a fair sample of their run.
   for (Index k = 0, place = 0; k < std::ssize(sizes); ++k) {
     for (const Index end = place + sizes[k]; place < end; ++place) {
       class_of_[place] = k;
       std::swap(class_of_[place], class_of_[chance_.below(place + 1)]);
-      count_work();
+      pace_();
     }
   }
   runs_.push_back({0, edges_, width});
@@ -33,6 +31,7 @@ PointFlow::PointFlow(Index points, Index width, std::span<const Index> sizes,
 
 PointFlow::Effort PointFlow::add_point() {
   moves_ = 0;
+  pace_(std::ssize(need_) + std::ssize(runs_));
   const Offset taking = open_classes();
   const auto slack = static_cast<Index>(runs_.size() - 1);
   for (Index run = 0; run < slack; ++run) {
@@ -68,7 +67,7 @@ void PointFlow::fill(Index run, Index seats) {
 /// Seats an edge of the run. If its class is full, one of that class's gives way, and so on.
 void PointFlow::augment(Seat seat) {
   for (bool first = true;; first = false, ++moves_) {
-    count_work();
+    pace_();
     Run& run = runs_[seat.run];
     std::swap(class_of_[seat.place], class_of_[choose_place(run)]);
     if (first) ++run.free;
@@ -129,10 +128,6 @@ void PointFlow::split_runs() {
   }
   std::swap(runs_, next_runs_);
   --left_;
-}
-
-void PointFlow::count_work() {
-  if (++work_ % kStepsPerPoll == 0) team_.poll();
 }
 
 }  // namespace maskopt::hypergraph

@@ -15,7 +15,6 @@
 #include <vector>
 
 #include "hypergraph/chance.hpp"
-#include "maskopt/linalg/team.hpp"
 
 namespace maskopt::hypergraph {
 
@@ -56,9 +55,8 @@ class PointFlow {
   Seat& random_seat(Index of_class);
   [[nodiscard]] Index flow_at(const Run& run, Index of_class) const;
   void split_runs();
-  void count_work();
 
-  const linalg::Team& team_;
+  linalg::Pacer pace_;
   Chance chance_{0};
   Index left_;
   Index edges_ = 0;
@@ -74,7 +72,6 @@ class PointFlow {
   std::vector<Seat> seats_;
 
   Offset moves_ = 0;
-  Offset work_ = 0;
 };
 
 }  // namespace maskopt::hypergraph

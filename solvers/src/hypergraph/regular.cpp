@@ -3,6 +3,7 @@
 
 #include "hypergraph/chance.hpp"
 #include "hypergraph/limits.hpp"
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/solvers/hypergraph.hpp"
 #include "monitor.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 
 using hypergraph::Chance;
 using linalg::Blocks;
+using linalg::Pacer;
 using linalg::Team;
 
 // Rows and keys of all heads, as for scores.
@@ -21,8 +23,8 @@ constexpr Offset kLeastRounds = 4;
 // A small mask has few rows to mix with, and more rounds cost it next to nothing.
 constexpr Offset kMostRounds = 32;
 constexpr Offset kSpareWork = 1 << 16;
-// Some milliseconds of dealing.
-constexpr Offset kKeysPerPoll = 1 << 20;
+// A row of the trace, with its list of values.
+constexpr double kTraceRowBytes = 160;
 
 /// The keys of one head, `width` for each row.
 struct Table {
@@ -42,8 +44,8 @@ void deal(const Table& table, std::span<const Index> busier, Chance chance, cons
   std::vector<Index> deck = indices(0, table.cols);
   Index next = table.cols;
   for (std::size_t k = busier.size(); k-- > 0;) std::swap(deck[busier[k]], deck[--next]);
-  Offset unpolled = 0;
-  for (const Index i : chance.permutation(table.rows)) {
+  Pacer pace(team);
+  for (const Index i : chance.permutation(table.rows, pace)) {
     const Index first = next;
     Index end = table.cols;
     for (Index& key : table.row(i)) {
@@ -54,11 +56,8 @@ void deal(const Table& table, std::span<const Index> busier, Chance chance, cons
       }
       std::swap(deck[next], deck[next + chance.below(end - next)]);
       key = deck[next++];
+      pace();
     }
-    unpolled += table.width;
-    if (unpolled < kKeysPerPoll) continue;
-    unpolled = 0;
-    team.poll();
   }
 }
 
@@ -99,7 +98,8 @@ class Trader {
 
 /// Every row trades with a random other. Returns the share of the pairs that were redealt.
 double trade_round(const Table& table, Chance chance, const Team& team) {
-  const std::vector<Index> order = chance.permutation(table.rows);
+  Pacer pace(team);
+  const std::vector<Index> order = chance.permutation(table.rows, pace);
   const Blocks blocks = Blocks::split(table.rows / 2, table.pairs(), table.cols / 64);
   std::vector<Offset> redealt(blocks.count);
   team.run(blocks.count, [&](int block) {
@@ -158,7 +158,7 @@ void draw(const Table& table, std::span<const Index> busier, Offset rounds, cons
 /// Which keys get the ceiling in each head. For the sums over heads to be even too, this must
 /// itself be a regular mask, with a row for each head.
 std::vector<Index> draw_busier_keys(const RegularOptions& options, Index count, Offset rounds,
-                                    Chance chance, Monitor& monitor) {
+                                    Chance chance, const Team& team) {
   std::vector<Index> keys(options.heads * count);
   if (keys.empty()) return keys;
   const Table table{static_cast<Index>(options.heads), static_cast<Index>(options.cols), count,
@@ -168,10 +168,17 @@ std::vector<Index> draw_busier_keys(const RegularOptions& options, Index count, 
   chance.draw(deck, left_over);
   deck.resize(left_over);
   std::ranges::sort(deck);
-  monitor.for_each_item(0, [&](Index head, const Team& team) {
-    if (head == 0) draw(table, deck, rounds, chance, team, [](auto... /*pass*/) {});
-  });
+  draw(table, deck, rounds, chance, team, [](auto... /*pass*/) {});
   return keys;
+}
+
+/// The mask, the keys with the ceiling and the trace, and the decks of one head.
+void require_room(const RegularOptions& options, Offset pairs, Offset ceilings, Offset rounds) {
+  const Offset each = pairs + ceilings + 2 * options.rows;
+  const Offset numbers = options.heads * each + options.rows + 2 * options.cols + 5 * options.width;
+  require_memory(static_cast<double>(numbers) * sizeof(Index) +
+                     kTraceRowBytes * static_cast<double>(options.heads * (rounds + 2)),
+                 "the mask");
 }
 
 }  // namespace
@@ -199,14 +206,18 @@ RegularResult regular(const RegularOptions& options) {
   const Offset rounds =
       std::clamp(kSpareWork / (options.heads * pairs + 1), kLeastRounds, kMostRounds);
   const Chance chance(options.seed);
+  require_room(options, pairs, ceilings, rounds);
 
   RegularResult result;
   Pattern mask{static_cast<Index>(options.heads * rows), cols};
   std::vector<std::vector<Trace::Row>> traces(options.heads);
   try {
-    const std::vector<Index> busier =
-        draw_busier_keys(options, ceilings, rounds, chance.branch(0), monitor);
-    mask.columns.resize(options.heads * pairs);
+    std::vector<Index> busier;
+    monitor.for_each_item(0, [&](Index head, const Team& team) {
+      if (head > 0) return;
+      busier = draw_busier_keys(options, ceilings, rounds, chance.branch(0), team);
+      Pacer(team).grow(mask.columns, options.heads * pairs);
+    });
     monitor.for_each_item(pairs, [&](Index head, const Team& team) {
       Log log(monitor, head);
       draw({rows, cols, width, mask.columns.data() + head * pairs},

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/graph/stacked.hpp"
 #include "maskopt/linalg/top.hpp"
 #include "statistics/score_items.hpp"
@@ -13,16 +14,22 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+/// Of a checked mask whose rows ascend.
 MaskStats load_stats(const PatternView& mask, Index items) {
-  const Index rows = rows_per_item(mask, items);
+  require_memory(static_cast<double>(items) * mask.cols * sizeof(Index), "the list of loads");
   MaskStats all{.pairs = std::ssize(mask.columns), .min_width = mask.rows > 0 ? mask.cols : 0};
   all.loads.resize(Offset{items} * mask.cols);
   for (Index i = 0; i < mask.rows; ++i) {
-    const std::span<const Index> keys = mask.row(i);
-    all.min_width = std::min(all.min_width, static_cast<Index>(keys.size()));
-    all.max_width = std::max(all.max_width, static_cast<Index>(keys.size()));
-    Index* loads = all.loads.data() + Offset{i / rows} * mask.cols;
-    for (const Index key : keys) ++loads[key];
+    const auto width = static_cast<Index>(mask.row(i).size());
+    all.min_width = std::min(all.min_width, width);
+    all.max_width = std::max(all.max_width, width);
+  }
+  for (Offset item = 0; item < items; ++item) {
+    const Offset rows = mask.rows / items;
+    Index* loads = all.loads.data() + item * mask.cols;
+    for (Offset at = mask.row_start[item * rows]; at < mask.row_start[(item + 1) * rows]; ++at) {
+      ++loads[mask.columns[at]];
+    }
   }
   if (all.loads.empty()) return all;
   all.min_load = std::ranges::min(all.loads);
@@ -140,7 +147,7 @@ ScoreStats score_stats(std::span<const Tally> items) {
 
 MaskStats stats(const PatternView& mask, const StatsOptions& options) {
   const Monitor monitor(options, 1);
-  check_pattern(mask, "mask");
+  rows_per_item(mask, options.items);
   MaskStats all = load_stats(rows_ascend(mask) ? mask : sorted_rows(mask).view(), options.items);
   all.seconds = monitor.seconds();
   return all;

@@ -1,12 +1,15 @@
 #include "maskopt/solvers/top_w.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/graph/stacked.hpp"
 #include "maskopt/linalg/top.hpp"
 #include "statistics/score_items.hpp"
+#include "statistics/short_rows.hpp"
 
 namespace maskopt {
 namespace {
@@ -30,6 +33,15 @@ std::vector<Index> checked_widths(const Counts& width, std::span<const Scores> b
   return widths;
 }
 
+/// Scores from queries and keys can give a mask far larger than they are.
+void require_room(const linalg::Source& source, std::span<const Index> widths, Offset items) {
+  const double wanted =
+      std::accumulate(widths.begin(), widths.end(), 0.0) * (widths.size() == 1 ? source.rows() : 1);
+  const double pairs = std::min(wanted, static_cast<double>(source.pairs()));
+  // An item is held twice while its blocks are joined.
+  require_memory(pairs * static_cast<double>(items + 1) * sizeof(Index), "the mask");
+}
+
 }  // namespace
 
 TopResult top_w(std::span<const Scores> batch, const TopOptions& options) {
@@ -43,7 +55,11 @@ TopResult top_w(std::span<const Scores> batch, const TopOptions& options) {
         if (std::ssize(own) > std::max(source.rows(), 1)) {
           own = own.subspan(Offset{item} * source.rows(), source.rows());
         }
-        masks[item] = linalg::top_pattern(source, own, options.causal, team);
+        if (item == 0) require_room(source, own, std::ssize(batch));
+        std::optional<Pattern> mask;
+        if (own.size() == 1 && !options.causal) mask = top_of_short_rows(batch[item], own[0], team);
+        masks[item] =
+            mask ? std::move(*mask) : linalg::top_pattern(source, own, options.causal, team);
       });
   if (result.status == Status::optimal) result.mask = stack_rows(std::move(masks));
   result.seconds = monitor.seconds();
