@@ -10,9 +10,7 @@ void check_schedule(const Schedule& schedule) {
   if (std::ssize(schedule.targets) > std::numeric_limits<Index>::max() - schedule.cols) {
     throw std::invalid_argument("the schedule has too many steps");
   }
-  check_pattern(
-      {schedule.steps(), schedule.cols + schedule.steps(), schedule.step_start, schedule.inputs},
-      "the schedule");
+  check_pattern(schedule.view(), "the schedule");
   std::vector<bool> written(schedule.rows);
   for (Index s = 0; s < schedule.steps(); ++s) {
     const auto refuse = [&](const char* fault) {

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <type_traits>
-
-#include "maskopt/linalg/buffer.hpp"
+#include <numeric>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sum_attention_kernel.cpp"
@@ -20,23 +18,23 @@ namespace maskopt::linalg::HWY_NAMESPACE {
 constexpr Index kChunk = 256;
 // Keys, or vectors of values, in flight: enough to hide the latency of a multiplication.
 constexpr int kInFlight = 4;
-// The stored sums of one panel of features take about this much, and stay in the second cache.
-constexpr Offset kPanelBytes = 256 << 10;
+// So many vectors for each row of a strip fill three quarters of the registers.
+constexpr int kVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
 template <class Real>
 using LineTag = hn::CappedTag<Real, kLine<Real>>;
 
 template <int kCount, class Real>
-HWY_INLINE void weigh(const AttentionTask<Real>& task, const Real* query, const Index* columns,
+HWY_INLINE void weigh(const AttentionJob<Real>& job, const Real* query, const Index* columns,
                       Real* weights) {
   const LineTag<Real> tag;
   hn::Vec<LineTag<Real>> dots[kCount];  // NOLINT(modernize-avoid-c-arrays): keeps vector attributes
 #pragma GCC unroll 4
   for (int k = 0; k < kCount; ++k) dots[k] = hn::Zero(tag);
-  for (Offset f = 0; f < task.feature_stride; f += hn::Lanes(tag)) {
+  for (Offset f = 0; f < job.feature_stride; f += hn::Lanes(tag)) {
 #pragma GCC unroll 4
     for (int k = 0; k < kCount; ++k) {
-      const Real* key = task.keys + columns[k] * task.feature_stride;
+      const Real* key = job.keys + columns[k] * job.feature_stride;
       dots[k] = hn::MulAdd(hn::LoadU(tag, query + f), hn::LoadU(tag, key + f), dots[k]);
     }
   }
@@ -46,17 +44,17 @@ HWY_INLINE void weigh(const AttentionTask<Real>& task, const Real* query, const 
 
 /// Adds the weighted values to as many groups of kCount vectors as fit, and moves `at` past them.
 template <int kCount, class Real>
-HWY_INLINE void add_weighted(const AttentionTask<Real>& task, std::span<const Index> columns,
+HWY_INLINE void add_weighted(const AttentionJob<Real>& job, std::span<const Index> columns,
                              const Real* weights, Real* out, Offset& at) {
   const LineTag<Real> tag;
   const Offset lanes = hn::Lanes(tag);
-  for (; at + kCount * lanes <= task.stride; at += kCount * lanes) {
+  for (; at + kCount * lanes <= job.stride; at += kCount * lanes) {
     hn::Vec<LineTag<Real>> sums[kCount];  // NOLINT(modernize-avoid-c-arrays): as above
 #pragma GCC unroll 4
     for (int k = 0; k < kCount; ++k) sums[k] = hn::Zero(tag);
     for (std::size_t entry = 0; entry < columns.size(); ++entry) {
       const auto weight = hn::Set(tag, weights[entry]);
-      const Real* from = task.values + columns[entry] * task.stride + at;
+      const Real* from = job.values + columns[entry] * job.stride + at;
 #pragma GCC unroll 4
       for (int k = 0; k < kCount; ++k) {
         sums[k] = hn::MulAdd(weight, hn::LoadU(tag, from + k * lanes), sums[k]);
@@ -71,125 +69,244 @@ HWY_INLINE void add_weighted(const AttentionTask<Real>& task, std::span<const In
 }
 
 template <class Real>
-void by_entries(const AttentionTask<Real>& given) {
-  // A copy, which no store can change.
-  const AttentionTask<Real> task = given;
+HWY_INLINE Real sum_of(const Real* numbers, Offset count) {
+  const LineTag<Real> tag;
+  auto sums = hn::Zero(tag);
+  Offset at = 0;
+  for (; at + Offset{hn::MaxLanes(tag)} <= count; at += hn::Lanes(tag)) {
+    sums = hn::Add(sums, hn::LoadU(tag, numbers + at));
+  }
+  return std::accumulate(numbers + at, numbers + count, hn::GetLane(hn::SumOfLanes(tag, sums)));
+}
+
+/// Sets each row of the block to the sum over its listed entries.
+template <class Real>
+HWY_NOINLINE void set_by_entries(const AttentionJob<Real> job, const AttentionBlock& block) {
   std::array<Real, kChunk> weights;
-  const Index* columns = task.part.inputs.data();
-  for (const SumStep& step : task.part.steps) {
-    const Real* query = task.queries + step.row * task.feature_stride;
-    Real* out = task.out + step.row * task.stride;
-    std::fill_n(out, task.stride, 0);
-    for (Index left = step.values; left > 0; left -= kChunk) {
-      const Index count = std::min(left, kChunk);
-      Index k = 0;
-      for (; k + kInFlight <= count; k += kInFlight) {
-        weigh<kInFlight>(task, query, columns + k, &weights[k]);
+  for (Index r = 0; r < block.listed.rows; ++r) {
+    const Real* query = job.queries + block.rows[r] * job.feature_stride;
+    Real* out = job.out + block.rows[r] * job.stride;
+    std::fill_n(out, job.stride, 0);
+    double total = 0;
+    for (std::span<const Index> left = block.listed.row(r); !left.empty();) {
+      const std::span<const Index> columns = left.first(std::min<std::size_t>(left.size(), kChunk));
+      left = left.subspan(columns.size());
+      std::size_t k = 0;
+      for (; k + kInFlight <= columns.size(); k += kInFlight) {
+        weigh<kInFlight>(job, query, &columns[k], &weights[k]);
       }
-      for (; k < count; ++k) weigh<1>(task, query, columns + k, &weights[k]);
+      for (; k < columns.size(); ++k) weigh<1>(job, query, &columns[k], &weights[k]);
       Offset at = 0;
-      add_weighted<kInFlight>(task, std::span(columns, count), weights.data(), out, at);
-      add_weighted<2>(task, std::span(columns, count), weights.data(), out, at);
-      add_weighted<1>(task, std::span(columns, count), weights.data(), out, at);
-      columns += count;
+      add_weighted<kInFlight>(job, columns, weights.data(), out, at);
+      add_weighted<2>(job, columns, weights.data(), out, at);
+      add_weighted<1>(job, columns, weights.data(), out, at);
+      total += sum_of(weights.data(), std::ssize(columns));
     }
+    job.totals[block.rows[r]] = total;
   }
 }
 
-/// A group of features in the type of the sums.
-template <class Sum, class Real>
-HWY_INLINE const Sum* widened(const Real* features, std::array<Sum, kFeatureGroup>& room) {
-  if constexpr (std::is_same_v<Real, Sum>) {
-    return features;
-  } else {
-    const LineTag<Sum> tag;
-    for (Offset k = 0; k < kFeatureGroup; k += hn::Lanes(tag)) {
-      hn::StoreU(load_as(tag, features + k), tag, &room[k]);
-    }
-    return room.data();
-  }
-}
+/// For each of `rows` rows r, to[r][c] becomes, or gains, the sum over t in `terms` of
+/// left[r][t × left_stride] × right[t × right_stride + c].
+template <class Real>
+struct Product {
+  int rows = 0;
+  std::span<const Index> terms;
+  Offset left_stride = 1;
+  const Real* right = nullptr;
+  Offset right_stride = 0;
+  Offset width = 0;
+  bool adds = false;
+  /// Every row of a strip is computed, so all of `left` must be readable.
+  std::array<const Real*, kStrip> left;
+  std::array<Real*, kStrip> to;
+};
 
-/// Runs every step on one vector of columns, for the features from `first` up to `end`. A slot
-/// holds a vector for each of them.
-template <class Real, class Sum>
-HWY_NOINLINE void sum_panel(const AttentionTask<Real> task, Offset column, Offset first, Offset end,
-                            Sum* slots) {
-  const LineTag<Sum> tag;
+/// Works on as many groups of kCount vectors as fit, and moves `at` past them. If kMasked, row r
+/// skips the terms that are not in bits[r], which changes no bit unless a number is not finite.
+template <int kCount, bool kMasked, class Real>
+HWY_INLINE void multiply_groups(const Product<Real>& product, const std::uint64_t* bits,
+                                Offset& at) {
+  constexpr int kSums = kStrip * kCount;
+  const LineTag<Real> tag;
   const Offset lanes = hn::Lanes(tag);
-  const Offset slot_stride = (end - first) * lanes;
-  alignas(kLineBytes) std::array<Sum, kFeatureGroup> room;
-  const Index* inputs = task.part.inputs.data();
-  for (const SumStep step : task.part.steps) {
-    const std::span<const Index> columns(inputs, step.values);
-    const std::span<const Index> stored(inputs + step.values, step.slots);
-    inputs += step.values + step.slots;
-    Real* const out = task.out + std::max(step.row, 0) * task.stride + column;
-    auto total = step.row >= 0 && first > 0 ? load_as(tag, out) : hn::Zero(tag);
-    for (Offset f = first; f < end; f += kFeatureGroup) {
-      Sum* const group = slots + (f - first) * lanes;
-      hn::Vec<LineTag<Sum>> sums[kFeatureGroup];  // NOLINT(modernize-avoid-c-arrays): as above
-#pragma GCC unroll 8
-      for (auto& sum : sums) sum = hn::Zero(tag);
-      for (const Index j : columns) {
-        const auto value = load_as(tag, task.values + j * task.stride + column);
-        const Sum* key = widened(task.keys + j * task.feature_stride + f, room);
-#pragma GCC unroll 8
-        for (int k = 0; k < kFeatureGroup; ++k) {
-          sums[k] = hn::MulAdd(hn::Set(tag, key[k]), value, sums[k]);
-        }
+  for (; at + kCount * lanes <= product.width; at += kCount * lanes) {
+    hn::Vec<LineTag<Real>> sums[kSums];  // NOLINT(modernize-avoid-c-arrays): as above
+#pragma GCC unroll 24
+    for (int k = 0; k < kSums; ++k) sums[k] = hn::Zero(tag);
+    for (const Index t : product.terms) {
+      const Real* right = product.right + t * product.right_stride + at;
+#pragma GCC unroll 24
+      for (int k = 0; k < kSums; ++k) {
+        if (kMasked && (bits[k / kCount] >> t) % 2 == 0) continue;
+        sums[k] = hn::MulAdd(hn::Set(tag, product.left[k / kCount][t * product.left_stride]),
+                             hn::LoadU(tag, right + k % kCount * lanes), sums[k]);
       }
-      for (const Index from : stored) {
-#pragma GCC unroll 8
-        for (int k = 0; k < kFeatureGroup; ++k) {
-          sums[k] = hn::Add(sums[k], hn::Load(tag, group + from * slot_stride + k * lanes));
-        }
-      }
-      if (step.slot >= 0) {
-        Sum* const to = group + step.slot * slot_stride;
-#pragma GCC unroll 8
-        for (int k = 0; k < kFeatureGroup; ++k) {
-          hn::Store(sums[k], tag, to + k * lanes);
-        }
-      }
-      if (step.row < 0) continue;
-      const Sum* query = widened(task.queries + step.row * task.feature_stride + f, room);
-      auto even = hn::Zero(tag);
-      auto odd = hn::Zero(tag);
-#pragma GCC unroll 4
-      for (int k = 0; k < kFeatureGroup; k += 2) {
-        even = hn::MulAdd(hn::Set(tag, query[k]), sums[k], even);
-        odd = hn::MulAdd(hn::Set(tag, query[k + 1]), sums[k + 1], odd);
-      }
-      total = hn::Add(total, hn::Add(even, odd));
     }
-    if (step.row >= 0)
-      hn::StoreU(narrowed<Real>(tag, total), hn::Rebind<Real, LineTag<Sum>>(), out);
-  }
-}
-
-template <class Sum, class Real>
-void by_sums(const AttentionTask<Real>& task, Offset features) {
-  const Offset lanes = hn::Lanes(LineTag<Sum>());
-  const Offset group_size = (task.stored_sums + 1) * kFeatureGroup * lanes;
-  const Offset groups =
-      std::clamp<Offset>(kPanelBytes / sizeof(Sum) / group_size, 1, features / kFeatureGroup);
-  const Offset panel = groups * kFeatureGroup;
-  Buffer<Sum> slots(task.part.slots * panel * lanes);
-  for (Offset column = 0; column < kLine<Real>; column += lanes) {
-    for (Offset first = 0; first < features; first += panel) {
-      sum_panel(task, column, first, std::min(first + panel, features), slots.data());
+#pragma GCC unroll 24
+    for (int k = 0; k < kSums; ++k) {
+      if (k / kCount >= product.rows) continue;
+      Real* to = product.to[k / kCount] + at + k % kCount * lanes;
+      hn::StoreU(product.adds ? hn::Add(sums[k], hn::LoadU(tag, to)) : sums[k], tag, to);
     }
   }
 }
 
-void floats_by_entries(const AttentionTask<float>& task) { by_entries(task); }
-void doubles_by_entries(const AttentionTask<double>& task) { by_entries(task); }
-void floats_by_sums(const AttentionTask<float>& task, Offset features) {
-  task.deep ? by_sums<double>(task, features) : by_sums<float>(task, features);
+template <class Real>
+HWY_NOINLINE void multiply(const Product<Real>& product) {
+  Offset at = 0;
+  multiply_groups<kVectors, false>(product, nullptr, at);
+  if constexpr (kVectors > 2) multiply_groups<2, false>(product, nullptr, at);
+  multiply_groups<1, false>(product, nullptr, at);
 }
-void doubles_by_sums(const AttentionTask<double>& task, Offset features) {
-  by_sums<double>(task, features);
+
+template <class Real>
+void turn_keys(const AttentionJob<Real>& job, Index tile) {
+  const Offset first = Offset{tile} * kTileKeys;
+  const Offset count = std::min<Offset>(kTileKeys, job.cols - first);
+  for (Offset f = 0; f < job.features; ++f) {
+    Real* to = job.turned_keys + first * job.features + f * kTileKeys;
+    const Real* from = job.keys + first * job.feature_stride + f;
+    for (Offset j = 0; j < count; ++j) to[j] = from[j * job.feature_stride];
+    std::fill(to + count, to + kTileKeys, 0);
+  }
+  const LineTag<Real> tag;
+  auto finite = hn::Eq(hn::Zero(tag), hn::Zero(tag));
+  for (Offset at = 0; at < count * job.stride; at += hn::Lanes(tag)) {
+    finite = hn::And(finite, hn::IsFinite(hn::LoadU(tag, job.values + first * job.stride + at)));
+  }
+  job.is_finite[tile] = hn::AllTrue(tag, finite);
+}
+
+template <class Real>
+void add_tile(const AttentionJob<Real>& job, const AttentionBlock& block,
+              const AttentionBlock::Tile& tile) {
+  const LineTag<Real> tag;
+  const int rows = std::min<int>(kStrip, block.listed.rows - tile.first_row);
+  alignas(kLineBytes) std::array<std::array<Real, kTileKeys>, kStrip> weights;
+  Product<Real> weighing{.rows = kStrip,
+                         .terms = job.counting.first(job.features),
+                         .right = job.turned_keys + tile.first_key * job.features,
+                         .right_stride = kTileKeys,
+                         .width = kTileKeys};
+  Product<Real> adding{.rows = rows,
+                       .terms = job.counting.first(std::min(kTileKeys, job.cols - tile.first_key)),
+                       .right = job.values + tile.first_key * job.stride,
+                       .right_stride = job.stride,
+                       .width = job.stride,
+                       .adds = true};
+  for (int r = 0; r < kStrip; ++r) {
+    const Index i = block.rows[tile.first_row + std::min(r, rows - 1)];
+    weighing.left[r] = job.queries + i * job.feature_stride;
+    adding.left[r] = weighing.to[r] = weights[r].data();
+    adding.to[r] = job.out + i * job.stride;
+  }
+  multiply(weighing);
+  for (int r = 0; r < rows; ++r) {
+    for (Offset at = 0; at < kTileKeys; at += hn::Lanes(tag)) {
+      // Highway reads the bits byte by byte, lowest first.
+      const std::uint64_t rest = tile.bits[r] >> at;
+      const std::array<std::uint8_t, 8> bytes{static_cast<std::uint8_t>(rest),
+                                              static_cast<std::uint8_t>(rest >> 8U)};
+      const auto attends = hn::LoadMaskBits(tag, bytes.data());
+      hn::Store(hn::IfThenElseZero(attends, hn::Load(tag, &weights[r][at])), tag, &weights[r][at]);
+    }
+    job.totals[block.rows[tile.first_row + r]] += sum_of(weights[r].data(), kTileKeys);
+  }
+  if (job.is_finite[tile.first_key / kTileKeys] != 0) {
+    multiply(adding);
+  } else {
+    // A weight of zero would spread a NaN.
+    Offset at = 0;
+    multiply_groups<1, true>(adding, tile.bits.data(), at);
+  }
+}
+
+template <class Real>
+void sum_leaf(const AttentionJob<Real>& job, Index leaf) {
+  Real* const rows = job.leaves + leaf * job.state_stride;
+  Product<Real> product{.terms = job.code.leaves.row(leaf),
+                        .left_stride = job.feature_stride,
+                        .right = job.values,
+                        .right_stride = job.stride,
+                        .width = job.stride};
+  for (Offset f = job.first; f < job.end; f += kStrip) {
+    product.rows = static_cast<int>(std::min<Offset>(kStrip, job.end - f));
+    for (int r = 0; r < kStrip; ++r) {
+      const Offset feature = std::min(f + r, job.end - 1);
+      product.left[r] = job.keys + feature;
+      product.to[r] = rows + (feature - job.first) * job.stride;
+    }
+    multiply(product);
+  }
+  const LineTag<Real> tag;
+  Real* const key_sums = rows + (job.end - job.first) * job.stride;
+  for (Offset f = job.first; f < job.end; f += hn::Lanes(tag)) {
+    auto sum = hn::Zero(tag);
+    for (const Index j : product.terms) {
+      sum = hn::Add(sum, hn::LoadU(tag, job.keys + j * job.feature_stride + f));
+    }
+    hn::Store(sum, tag, key_sums + (f - job.first));
+  }
+}
+
+template <class Real>
+void add_state(const AttentionJob<Real>& job, const AttentionBlock::Use& use) {
+  const LineTag<Real> tag;
+  const Offset count = job.end - job.first;
+  Product<Real> product{.rows = use.count,
+                        .terms = job.counting.first(count),
+                        .right = job.states + use.state * job.state_stride,
+                        .right_stride = job.stride,
+                        .width = job.stride,
+                        .adds = true};
+  for (int r = 0; r < kStrip; ++r) {
+    const Index i = use.rows[std::min(r, use.count - 1)];
+    product.left[r] = job.queries + i * job.feature_stride + job.first;
+    product.to[r] = job.out + i * job.stride;
+  }
+  multiply(product);
+  const Real* key_sums = product.right + count * job.stride;
+  for (int r = 0; r < use.count; ++r) {
+    auto dot = hn::Zero(tag);
+    for (Offset f = 0; f < count; f += hn::Lanes(tag)) {
+      dot = hn::MulAdd(hn::LoadU(tag, product.left[r] + f), hn::Load(tag, key_sums + f), dot);
+    }
+    job.totals[use.rows[r]] += hn::GetLane(hn::SumOfLanes(tag, dot));
+  }
+}
+
+template <class Real>
+void attend_rows(const AttentionJob<Real>& job, const AttentionBlock& block) {
+  if (job.first == 0) {
+    set_by_entries(job, block);
+    for (const AttentionBlock::Tile& tile : block.tiles) add_tile(job, block, tile);
+  }
+  for (const AttentionBlock::Use& use : block.uses) add_state(job, use);
+  if (job.end < job.features || job.divisors == nullptr) return;
+  const LineTag<Real> tag;
+  for (const Index i : block.rows) {
+    const auto divisor = static_cast<Real>(job.divisors[i]);
+    for (Real *out = job.out + i * job.stride, *end = out + job.stride; out < end;
+         out += hn::Lanes(tag)) {
+      hn::StoreU(divided(tag, hn::LoadU(tag, out), divisor), tag, out);
+    }
+  }
+}
+
+template <class Real>
+void run_stage_of(const AttentionJob<Real>& job, AttentionStage stage, Index number) {
+  if (stage == AttentionStage::turn_keys) turn_keys(job, number);
+  if (stage == AttentionStage::sum_leaf) sum_leaf(job, number);
+  if (stage == AttentionStage::attend_rows) attend_rows(job, job.code.blocks[number]);
+}
+
+void float_stage(const AttentionJob<float>& job, AttentionStage stage, Index number) {
+  run_stage_of(job, stage, number);
+}
+
+void double_stage(const AttentionJob<double>& job, AttentionStage stage, Index number) {
+  run_stage_of(job, stage, number);
 }
 
 }  // namespace maskopt::linalg::HWY_NAMESPACE
@@ -198,25 +315,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace maskopt::linalg {
 
-HWY_EXPORT(floats_by_entries);
-HWY_EXPORT(doubles_by_entries);
-HWY_EXPORT(floats_by_sums);
-HWY_EXPORT(doubles_by_sums);
+HWY_EXPORT(float_stage);
+HWY_EXPORT(double_stage);
 
-void attend_by_entries(const AttentionTask<float>& task) {
-  HWY_DYNAMIC_DISPATCH(floats_by_entries)(task);
+void run_stage(const AttentionJob<float>& job, AttentionStage stage, Index number) {
+  HWY_DYNAMIC_DISPATCH(float_stage)(job, stage, number);
 }
 
-void attend_by_entries(const AttentionTask<double>& task) {
-  HWY_DYNAMIC_DISPATCH(doubles_by_entries)(task);
-}
-
-void attend_by_sums(const AttentionTask<float>& task, Offset features) {
-  HWY_DYNAMIC_DISPATCH(floats_by_sums)(task, features);
-}
-
-void attend_by_sums(const AttentionTask<double>& task, Offset features) {
-  HWY_DYNAMIC_DISPATCH(doubles_by_sums)(task, features);
+void run_stage(const AttentionJob<double>& job, AttentionStage stage, Index number) {
+  HWY_DYNAMIC_DISPATCH(double_stage)(job, stage, number);
 }
 
 }  // namespace maskopt::linalg

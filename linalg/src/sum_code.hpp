@@ -2,28 +2,39 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <memory>
-#include <mutex>
 #include <vector>
 
+#include "maskopt/linalg/memo.hpp"
 #include "maskopt/linalg/schedule.hpp"
+#include "sum_attention_code.hpp"
 
 namespace maskopt::linalg {
 
-struct SumStep {
-  Index values = 0;  ///< How many of its inputs are value rows. They come first.
-  Index slots = 0;   ///< How many are sums kept in slots.
-  Index slot = -1;   ///< Where this sum is kept for later steps, or -1.
-  Index row = -1;    ///< The output row that it is, or -1.
+/// Steps that a kernel takes side by side on short rows, to hide the latency of an addition.
+constexpr int kBundle = 4;
+
+/// Consecutive steps of one shape. The code of each is its value rows, the slots that it reads,
+/// the slot that keeps its sum, and its output row.
+struct SumRun {
+  Index count = 0;
+  Index values = 0;
+  Index slots = 0;
+  bool is_kept = false;     ///< Or else the word for its slot means nothing.
+  bool is_written = false;  ///< Or else that for its row does.
+  /// Whether a step may read one of the kBundle − 1 before it.
+  bool is_chained = false;
+  /// Whether enough work lies behind to ask for a stop.
+  bool polls = false;
+
+  [[nodiscard]] Offset words() const { return values + slots + 2; }
 };
 
 /// The code for some of the outputs, with every sum that they need.
 struct SumPart {
-  std::vector<SumStep> steps;
-  /// Those of each step in turn.
-  std::vector<Index> inputs;
+  std::vector<SumRun> runs;
+  std::vector<Index> code;
   Index slots = 0;
+  Offset value_reads = 0;
 };
 
 /// How to cut up and order the steps. No bit of a result depends on it.
@@ -39,36 +50,34 @@ struct SumLayout {
 };
 
 /// Every row of the schedule must have a step, and each step's values must come before its sums.
-std::vector<SumPart> lay_out(const Schedule& schedule, const SumLayout& layout);
+std::vector<SumPart> lay_out(const Schedule& schedule, const SumLayout& layout, const Team& team);
 
 /// Every member may be called from several threads.
 class SumCode {
  public:
-  explicit SumCode(Schedule schedule);
+  SumCode(Schedule schedule, const Team& team);
 
   /// Parts that need nothing from one another.
-  const std::vector<SumPart>& parts(const SumLayout& layout);
-  /// The same matrix with no sum shared: a step for each row, which reads its entries.
-  SumCode& flattened();
+  [[nodiscard]] const std::vector<SumPart>& parts(const SumLayout& layout, const Team& team) const {
+    return parts_.get(layout, [&] { return lay_out(schedule_, layout, team); });
+  }
+  [[nodiscard]] const AttentionCode& attention(Index chunk, const Team& team) const {
+    return attention_.get(chunk, [&] { return compile_attention(schedule_, chunk, team); });
+  }
 
   [[nodiscard]] const Schedule& schedule() const { return schedule_; }
   [[nodiscard]] Offset work() const { return schedule_.reads() + schedule_.steps(); }
   /// Whether float32 values must be summed in float64.
   [[nodiscard]] bool is_deep() const { return is_deep_; }
   [[nodiscard]] const std::vector<double>& row_sums() const { return row_sums_; }
-  /// The work of flattening, which is about the number of entries.
-  [[nodiscard]] double flat_work() const { return flat_work_; }
 
  private:
   /// Every row has a step, and a step's inputs are in the order in which they are added.
   Schedule schedule_;
   bool is_deep_ = false;
   std::vector<double> row_sums_;
-  double flat_work_ = 0;
-
-  std::mutex mutex_;
-  std::map<SumLayout, std::vector<SumPart>> parts_;
-  std::unique_ptr<SumCode> flattened_;
+  Memo<SumLayout, std::vector<SumPart>> parts_;
+  Memo<Index, AttentionCode> attention_;
 };
 
 constexpr Offset kLineBytes = 64;

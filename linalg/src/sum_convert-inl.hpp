@@ -1,4 +1,4 @@
-// Values of one type and sums of the same or a wider one. Included once for each instruction set.
+// Between values and their sums, which may be wider. Included once for each instruction set.
 #if defined(MASKOPT_SUM_CONVERT) == defined(HWY_TARGET_TOGGLE)
 #ifdef MASKOPT_SUM_CONVERT
 #undef MASKOPT_SUM_CONVERT
@@ -30,6 +30,13 @@ HWY_INLINE auto narrowed(Tag /*tag*/, hn::Vec<Tag> sum) {
   } else {
     return hn::DemoteTo(hn::Rebind<Real, Tag>(), sum);
   }
+}
+
+/// Zero where the divisor is.
+template <class Tag>
+HWY_INLINE auto divided(Tag tag, hn::Vec<Tag> sum, hn::TFromD<Tag> divisor) {
+  const auto by = hn::Set(tag, divisor);
+  return hn::IfThenZeroElse(hn::Eq(by, hn::Zero(tag)), hn::Div(sum, by));
 }
 
 }  // namespace maskopt::linalg::HWY_NAMESPACE

@@ -3,6 +3,7 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <array>
 
 #include "maskopt/linalg/buffer.hpp"
 
@@ -16,71 +17,107 @@
 HWY_BEFORE_NAMESPACE();
 namespace maskopt::linalg::HWY_NAMESPACE {
 
-// Vectors that a step adds up at a time: enough to hide the latency of an addition.
+// Vectors that are added up at a time: enough to hide the latency of an addition.
 constexpr int kGroup = 8;
+
+/// Rows in memory, as a pass sees them.
+template <class Number>
+struct Rows {
+  Number* data;
+  Offset stride;
+  /// Where the last vector of a group begins. To end with the row, it may overlap others.
+  Offset last;
+
+  /// Vector k of kCount.
+  template <int kCount>
+  [[nodiscard]] HWY_INLINE Number* at(Index row, int k, Offset lanes) const {
+    return data + row * stride + (kCount == 1 || k + 1 < kCount ? k * lanes : last);
+  }
+  [[nodiscard]] HWY_INLINE Rows from(Offset column) const { return {data + column, stride, last}; }
+};
 
 /// Columns of a task that are summed in one pass over the steps.
 template <class Real, class Sum>
 struct Pass {
-  const Real* values;
-  Real* out;
+  Rows<const Real> values;
+  Rows<Sum> slots;
+  Rows<Real> out;
   const double* divisors;
-  Offset stride;
-  Sum* slots;
-  Offset slot_stride;
-  /// Where the last vector of a group begins in a row. To end with the row, it may overlap others.
-  Offset last;
   bool stream;
+
+  [[nodiscard]] HWY_INLINE Pass from(Offset column) const {
+    return {values.from(column), slots.from(column), out.from(column), divisors, stream};
+  }
 };
 
-/// Runs one step on kCount vectors from `column` on, and returns where its inputs end. It reads
-/// before it writes, so a step may write a slot that it reads.
-template <int kCount, class Tag, class Real, class Sum>
-HWY_INLINE const Index* sum_vectors(Tag tag, const SumStep step, const Index* input,
-                                    const Pass<Real, Sum>& pass, Offset column) {
+/// Runs kSteps steps on kCount vectors. They read before they write, so one may write a slot that
+/// it or an earlier one reads.
+template <int kSteps, int kCount, class Tag, class Real, class Sum>
+HWY_INLINE void sum_steps(Tag tag, const SumRun run, const Index* code,
+                          const Pass<Real, Sum> pass) {
+  constexpr int kSums = kSteps * kCount;
   const Offset lanes = hn::Lanes(tag);
-  const auto place = [&](int k) { return k + 1 < kCount ? k * lanes : pass.last; };
-  hn::Vec<Tag> sums[kCount];  // NOLINT(modernize-avoid-c-arrays): keeps vector attributes
+  const auto word = [&](int k) { return code[k / kCount * run.words()]; };
+  const auto in = [&](const auto& rows, int k) {
+    return rows.template at<kCount>(word(k), k % kCount, lanes);
+  };
+  hn::Vec<Tag> sums[kSums];  // NOLINT(modernize-avoid-c-arrays): keeps vector attributes
 #pragma GCC unroll 8
-  for (int k = 0; k < kCount; ++k) sums[k] = hn::Zero(tag);
+  for (int k = 0; k < kSums; ++k) sums[k] = hn::Zero(tag);
 #pragma GCC unroll 1
-  for (const Index* end = input + step.values; input != end; ++input) {
-    const Real* from = pass.values + column + *input * pass.stride;
+  for (const Index* end = code + run.values; code != end; ++code) {
 #pragma GCC unroll 8
-    for (int k = 0; k < kCount; ++k) sums[k] = hn::Add(sums[k], load_as(tag, from + place(k)));
+    for (int k = 0; k < kSums; ++k) sums[k] = hn::Add(sums[k], load_as(tag, in(pass.values, k)));
   }
 #pragma GCC unroll 1
-  for (const Index* end = input + step.slots; input != end; ++input) {
-    const Sum* from = pass.slots + column + *input * pass.slot_stride;
+  for (const Index* end = code + run.slots; code != end; ++code) {
 #pragma GCC unroll 8
-    for (int k = 0; k < kCount; ++k) sums[k] = hn::Add(sums[k], hn::Load(tag, from + k * lanes));
+    for (int k = 0; k < kSums; ++k) sums[k] = hn::Add(sums[k], hn::Load(tag, in(pass.slots, k)));
   }
-  if (step.slot >= 0) {
-    Sum* to = pass.slots + column + step.slot * pass.slot_stride;
+  if (run.is_kept) {
+    std::array<Sum*, kSums> to;
 #pragma GCC unroll 8
-    for (int k = 0; k < kCount; ++k) hn::Store(sums[k], tag, to + k * lanes);
+    for (int k = 0; k < kSums; ++k) to[k] = in(pass.slots, k);
+#pragma GCC unroll 8
+    for (int k = 0; k < kSums; ++k) hn::Store(sums[k], tag, to[k]);
   }
-  if (step.row < 0) return input;
+  if (!run.is_written) return;
+  ++code;
   if (pass.divisors != nullptr) {
-    const auto divisor = hn::Set(tag, static_cast<Sum>(pass.divisors[step.row]));
-    const auto is_zero = hn::Eq(divisor, hn::Zero(tag));
 #pragma GCC unroll 8
-    for (int k = 0; k < kCount; ++k)
-      sums[k] = hn::IfThenZeroElse(is_zero, hn::Div(sums[k], divisor));
+    for (int k = 0; k < kSums; ++k) {
+      sums[k] = divided(tag, sums[k], static_cast<Sum>(pass.divisors[word(k)]));
+    }
   }
   const hn::Rebind<Real, Tag> narrow;
-  Real* to = pass.out + column + step.row * pass.stride;
+  std::array<Real*, kSums> to;
+#pragma GCC unroll 8
+  for (int k = 0; k < kSums; ++k) to[k] = in(pass.out, k);
   if constexpr (hn::MaxLanes(narrow) * sizeof(Real) >= 16) {
     if (pass.stream) {
 #pragma GCC unroll 8
-      for (int k = 0; k < kCount; ++k)
-        hn::Stream(narrowed<Real>(tag, sums[k]), narrow, to + place(k));
-      return input;
+      for (int k = 0; k < kSums; ++k) hn::Stream(narrowed<Real>(tag, sums[k]), narrow, to[k]);
+      return;
     }
   }
 #pragma GCC unroll 8
-  for (int k = 0; k < kCount; ++k) hn::StoreU(narrowed<Real>(tag, sums[k]), narrow, to + place(k));
-  return input;
+  for (int k = 0; k < kSums; ++k) hn::StoreU(narrowed<Real>(tag, sums[k]), narrow, to[k]);
+}
+
+/// Copies the rows to where each vector has a place of its own, as in a slot.
+template <class Tag, class Real>
+Rows<const Real> packed(Tag tag, Rows<const Real> from, Index rows, Offset width, Offset last,
+                        Real* to) {
+  const hn::Rebind<Real, Tag> narrow;
+  const Offset lanes = hn::Lanes(tag);
+  for (Offset j = 0; j < rows; ++j) {
+    for (Offset at = 0; at < width; at += lanes) {
+      const Offset source = at == last ? from.last : at;
+      hn::Store(hn::LoadU(narrow, from.data + j * from.stride + source), narrow,
+                to + j * width + at);
+    }
+  }
+  return {to, width, last};
 }
 
 /// Runs every step on the columns from `first` up to `end`: whole groups of kCount vectors, or
@@ -88,29 +125,37 @@ HWY_INLINE const Index* sum_vectors(Tag tag, const SumStep step, const Index* in
 template <int kCount, class Tag, class Real>
 HWY_NOINLINE void sum_columns(Tag tag, const SumTask<Real>& task, Offset first, Offset end) {
   using Sum = hn::TFromD<Tag>;
+  constexpr int kSteps = std::min(kBundle, kGroup / kCount);
   const Offset lanes = hn::Lanes(tag);
   const Offset group = kCount * lanes;
-  const Offset width = std::max(group, end - first);
+  const Offset width = kCount < kGroup ? group : std::max(group, end - first);
+  // A lone vector is moved back as a whole, which saves an addition for each read.
+  if (kCount == 1) first = end - lanes;
+  const Offset last = kCount == 1 ? 0 : std::min(group, end - first) - lanes;
   Buffer<Sum> slots(task.part.slots * width);
-  const Pass<Real, Sum> pass{task.values + first,
-                             task.out + first,
+  Buffer<Real> copy(task.packed_rows * width);
+  const Rows<const Real> given{task.values + first, task.value_stride, last};
+  const Rows<const Real> values =
+      copy.empty() ? given
+                   : packed(tag, given, task.packed_rows, width, group - lanes, copy.data());
+  const Pass<Real, Sum> pass{values,
+                             {slots.data(), width, group - lanes},
+                             {task.out + first, task.out_stride, last},
                              task.divisors,
-                             task.stride,
-                             slots.data(),
-                             width,
-                             std::min(group, end - first) - lanes,
                              task.stream};
-  const Index* inputs = task.part.inputs.data();
-  if (kCount < kGroup || width == group) {
-    for (const SumStep& step : task.part.steps)
-      inputs = sum_vectors<kCount>(tag, step, inputs, pass, 0);
-    return;
-  }
-  for (const SumStep& step : task.part.steps) {
-    for (Offset at = 0; at < width; at += group) {
-      sum_vectors<kCount>(tag, step, inputs, pass, at);
+  const Index* code = task.part.code.data();
+  for (const SumRun run : task.part.runs) {
+    if (HWY_UNLIKELY(run.polls)) task.team.poll();
+    Index left = run.count;
+    if constexpr (kSteps > 1) {
+      for (; left >= kSteps && !run.is_chained; left -= kSteps, code += kSteps * run.words()) {
+        sum_steps<kSteps, kCount>(tag, run, code, pass);
+      }
     }
-    inputs += step.values + step.slots;
+    for (; left > 0; --left, code += run.words()) {
+      for (Offset at = 0; at < width; at += group)
+        sum_steps<1, kCount>(tag, run, code, pass.from(at));
+    }
   }
 }
 

@@ -8,13 +8,17 @@ namespace maskopt::linalg {
 template <class Real>
 struct SumTask {
   const SumPart& part;
+  const Team& team;
   bool deep = false;
   /// Write the output past the cache, where it is aligned for that.
   bool stream = false;
+  /// How many rows of values to copy first, side by side and aligned: all of them, or none.
+  Index packed_rows = 0;
   const Real* values = nullptr;
   Real* out = nullptr;
   const double* divisors = nullptr;
-  Offset stride = 0;  ///< Between the rows of both `values` and `out`.
+  Offset value_stride = 0;
+  Offset out_stride = 0;
   Offset width = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "maskopt/linalg/pacer.hpp"
 #include "maskopt/linalg/random.hpp"
 #include "sum_code.hpp"
 
@@ -26,6 +27,8 @@ constexpr double kCostOfOutput = 3;
 constexpr double kCostOfMixing = 1.3;
 // The steps of a regular mask repeat a few shapes. They are left in the order that suits the cache.
 constexpr double kLeastSurprises = 0.25;
+// Some tens of milliseconds on the widest strips, and some tens of microseconds on the narrowest.
+constexpr Offset kWordsPerPoll = 1 << 16;
 
 /// The inputs of a step that are earlier sums, once they have been put last.
 std::span<const Index> sums_of(const Schedule& schedule, Index s) {
@@ -47,11 +50,12 @@ struct Share {
   /// In row reads.
   double cost = 0;
 
-  Share(const Schedule& schedule, std::span<const Index> outputs)
+  Share(const Schedule& schedule, std::span<const Index> outputs, Pacer& pace)
       : is_written(schedule.steps()), is_read(schedule.steps()) {
     for (const Index s : outputs) is_written[s] = true;
     for (Index s = schedule.steps() - 1; s >= 0; --s) {
       if (!is_written[s] && !is_read[s]) continue;
+      pace(std::ssize(schedule.step(s)));
       steps.push_back(s);
       cost += cost_of(schedule, s, is_written[s]);
       for (const Index input : sums_of(schedule, s)) is_read[input - schedule.cols] = true;
@@ -65,7 +69,8 @@ double longest(const std::vector<Share>& shares) {
 }
 
 /// Cuts a list of outputs into `count` runs of about equal cost.
-std::vector<Share> cut(const Schedule& schedule, std::span<const Index> outputs, Offset count) {
+std::vector<Share> cut(const Schedule& schedule, std::span<const Index> outputs, Offset count,
+                       Pacer& pace) {
   std::vector<double> before{0};
   for (const Index s : outputs) before.push_back(before.back() + cost_of(schedule, s, true));
   std::vector<double> weights(count, 1);
@@ -78,7 +83,7 @@ std::vector<Share> cut(const Schedule& schedule, std::span<const Index> outputs,
       const std::size_t first = last;
       goal += scale * weight;
       while (last < outputs.size() && before[last] < goal) ++last;
-      shares.emplace_back(schedule, outputs.subspan(first, last - first));
+      shares.emplace_back(schedule, outputs.subspan(first, last - first), pace);
     }
     const double shortest = std::ranges::min_element(shares, {}, &Share::cost)->cost;
     if (round == kBalancingRounds || longest(shares) <= kBalanced * shortest) return shares;
@@ -87,17 +92,17 @@ std::vector<Share> cut(const Schedule& schedule, std::span<const Index> outputs,
 }
 
 /// Runs of rows, unless runs of steps repeat far fewer sums, as they do in a shuffled mask.
-std::vector<Share> best_cut(const Schedule& schedule, Offset count, double whole) {
+std::vector<Share> best_cut(const Schedule& schedule, Offset count, double whole, Pacer& pace) {
   std::vector<Index> in_turn;
   std::vector<Index> by_row(schedule.rows);
   for (Index s = 0; s < schedule.steps(); ++s) {
     if (schedule.targets[s] != Schedule::kNoRow) in_turn.push_back(by_row[schedule.targets[s]] = s);
   }
-  std::vector<Share> rows = cut(schedule, by_row, count);
+  std::vector<Share> rows = cut(schedule, by_row, count, pace);
   if (in_turn == by_row || longest(rows) * static_cast<double>(count) <= kCostOfMixing * whole) {
     return rows;
   }
-  std::vector<Share> steps = cut(schedule, in_turn, count);
+  std::vector<Share> steps = cut(schedule, in_turn, count, pace);
   return longest(rows) <= kCostOfMixing * longest(steps) ? std::move(rows) : std::move(steps);
 }
 
@@ -120,7 +125,7 @@ bool is_irregular(const std::vector<std::uint64_t>& shapes) {
 }
 
 /// Within each window, steps run level by level, and those of one shape together.
-void group_by_shape(const Schedule& schedule, Offset window, Share& share) {
+void group_by_shape(const Schedule& schedule, Offset window, Share& share, Pacer& pace) {
   std::vector<std::uint64_t> shapes;
   shapes.reserve(share.steps.size());
   for (const Index s : share.steps) shapes.push_back(shape_of(schedule, share, s));
@@ -129,6 +134,7 @@ void group_by_shape(const Schedule& schedule, Offset window, Share& share) {
   std::vector<Index> level(schedule.steps());
   std::vector<std::tuple<Index, std::uint64_t, Index>> keys;
   for (Offset begin = 0; begin < std::ssize(shapes); begin += window) {
+    pace(window);
     keys.clear();
     for (Offset at = std::min(begin + window, std::ssize(shapes)) - 1; at >= begin; --at) {
       const Index s = share.steps[at];
@@ -142,54 +148,91 @@ void group_by_shape(const Schedule& schedule, Offset window, Share& share) {
   }
 }
 
+/// Counts a step into the last run, or begins another. `step` is a run of one, which is chained if
+/// it reads a sum that is less than kBundle steps old.
+void add_to_runs(SumRun step, std::vector<SumRun>& runs) {
+  const auto shape = [](const SumRun& run) {
+    return std::tuple(run.values, run.slots, run.is_kept, run.is_written);
+  };
+  const bool alike = !runs.empty() && !step.polls && shape(runs.back()) == shape(step);
+  if (alike && (!step.is_chained || runs.back().is_chained || runs.back().count < kBundle)) {
+    runs.back().is_chained |= step.is_chained;
+    ++runs.back().count;
+  } else {
+    step.is_chained = false;
+    runs.push_back(step);
+  }
+}
+
 /// A sum takes the slot that was freed last, which is the likeliest to be in the cache.
-SumPart encode(const Schedule& schedule, const Share& share) {
-  std::vector<Index> readers(schedule.steps());
+SumPart encode(const Schedule& schedule, const Share& share, Pacer& pace) {
+  struct Sum {
+    Index readers = 0;
+    Index slot = -1;
+    Index turn = 0;  ///< Its place among the share's steps.
+  };
+  std::vector<Sum> sums(schedule.steps());
+  Offset words = 0;
   for (const Index s : share.steps) {
-    for (const Index input : sums_of(schedule, s)) ++readers[input - schedule.cols];
+    pace(std::ssize(schedule.step(s)));
+    words += std::ssize(schedule.step(s)) + 2;
+    for (const Index input : sums_of(schedule, s)) ++sums[input - schedule.cols].readers;
   }
   SumPart part;
-  part.steps.reserve(share.steps.size());
-  part.inputs.reserve(static_cast<std::size_t>(share.cost));
-  std::vector<Index> slot_of(schedule.steps(), -1);
+  part.code.reserve(words);
   std::vector<Index> idle;
-  for (const Index s : share.steps) {
-    const std::span<const Index> sums = sums_of(schedule, s);
-    const std::span<const Index> values(schedule.step(s).begin(), sums.begin());
-    for (const Index input : sums) {
-      if (--readers[input - schedule.cols] == 0) idle.push_back(slot_of[input - schedule.cols]);
+  Offset polled_at = 0;
+  for (Index turn = 0; turn < std::ssize(share.steps); ++turn) {
+    const Index s = share.steps[turn];
+    pace(std::ssize(schedule.step(s)));
+    const std::span<const Index> stored = sums_of(schedule, s);
+    SumRun step{.count = 1,
+                .values = static_cast<Index>(schedule.step(s).size() - stored.size()),
+                .slots = static_cast<Index>(stored.size()),
+                .is_kept = share.is_read[s],
+                .is_written = share.is_written[s],
+                .polls = std::ssize(part.code) - polled_at > kWordsPerPoll};
+    if (step.polls) polled_at = std::ssize(part.code);
+    part.value_reads += step.values;
+    part.code.insert(part.code.end(), schedule.step(s).begin(), stored.begin());
+    for (const Index input : stored) {
+      Sum& sum = sums[input - schedule.cols];
+      part.code.push_back(sum.slot);
+      if (--sum.readers == 0) idle.push_back(sum.slot);
+      // A sum from before the current run is ready for all of it.
+      step.is_chained |= turn - sum.turn <= std::min(kBundle - 1, part.runs.back().count);
     }
-    if (readers[s] > 0) {
+    if (step.is_kept) {
       if (idle.empty()) idle.push_back(part.slots++);
-      slot_of[s] = idle.back();
+      sums[s].slot = idle.back();
+      sums[s].turn = turn;
       idle.pop_back();
     }
-    part.steps.push_back({static_cast<Index>(values.size()), static_cast<Index>(sums.size()),
-                          slot_of[s],
-                          share.is_written[s] ? schedule.targets[s] : Schedule::kNoRow});
-    part.inputs.insert(part.inputs.end(), values.begin(), values.end());
-    for (const Index input : sums) part.inputs.push_back(slot_of[input - schedule.cols]);
+    part.code.insert(part.code.end(), {sums[s].slot, schedule.targets[s]});
+    add_to_runs(step, part.runs);
   }
   return part;
 }
 
 }  // namespace
 
-std::vector<SumPart> lay_out(const Schedule& schedule, const SumLayout& layout) {
+std::vector<SumPart> lay_out(const Schedule& schedule, const SumLayout& layout, const Team& team) {
+  Pacer pace(team);
   double whole = 0;
-  for (Index s = 0; s < schedule.steps(); ++s)
+  for (Index s = 0; s < schedule.steps(); ++s) {
     whole += cost_of(schedule, s, schedule.targets[s] >= 0);
+  }
   std::vector<Share> shares;
   for (Offset count = layout.parts;; count /= 2) {
-    shares = best_cut(schedule, count, whole);
+    shares = best_cut(schedule, count, whole, pace);
     const double allowed =
         layout.can_split_rows ? kMostRepetition / static_cast<double>(count) : kLargestShare;
     if (count == 1 || longest(shares) <= allowed * whole) break;
   }
   std::vector<SumPart> parts;
   for (Share& share : shares) {
-    if (layout.window > 0) group_by_shape(schedule, layout.window, share);
-    parts.push_back(encode(schedule, share));
+    if (layout.window > 0) group_by_shape(schedule, layout.window, share, pace);
+    parts.push_back(encode(schedule, share, pace));
   }
   return parts;
 }

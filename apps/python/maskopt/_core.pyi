@@ -107,6 +107,10 @@ class Plan:
     def from_members(lists: dict[str, NDArray[np.int64]], /) -> Plan: ...
     @staticmethod
     def member_names() -> list[str]: ...
+    @staticmethod
+    def require_memory(size: float, what: str, /) -> None: ...
+    @staticmethod
+    def has_even_rows(array: NDArray[Any], /) -> bool: ...
     def members(self) -> dict[str, NDArray[np.int64]]: ...
     def figures(self) -> dict[str, Any]: ...
     def mask_rows(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...
@@ -139,9 +143,7 @@ def decompose(
     ends: NDArray[np.int32] | None,
     max_terms: int,
     penalty: float | None,
-    threads: int,
-    time_limit: float,
-    progress: Callable[[str, float, float], object] | None,
+    limits: Limits,
 ) -> tuple[str, Plan, float, Trace]: ...
 def gamma2(
     rows: int,
@@ -151,9 +153,7 @@ def gamma2(
     values: NDArray[np.float64],
     tolerance: float,
     rank: int | None,
-    threads: int,
-    time_limit: float,
-    progress: Callable[[str, float, float], object] | None,
+    limits: Limits,
 ) -> dict[str, Any]: ...
 
 class Limits:
@@ -182,6 +182,9 @@ def stats(
     causal: bool,
     limits: Limits,
 ) -> dict[str, Any]: ...
+def true_entries(
+    dense: NDArray[np.bool_], count: int, /
+) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...
 def kernel_indices(
     cols: int,
     row_start: NDArray[np.int64],

@@ -10,7 +10,8 @@ from scipy import sparse
 from . import _core
 from ._arrays import as_integers
 from ._entries import checked_shape, mask_entries
-from ._outcome import Progress, listener_for
+from ._masks import as_whole, limits
+from ._outcome import Progress
 from ._plan import BlockPlan
 
 
@@ -46,7 +47,7 @@ def decompose(
     if (mask is None) == (intervals is None) or (intervals is None and columns is not None):
         raise ValueError("give either a mask, or intervals and optionally columns")
     if intervals is None:
-        shape, row_start, begins, _ = mask_entries(mask)
+        shape, row_start, begins = mask_entries(mask)
         ends = None
     else:
         sides = np.broadcast_arrays(*(as_integers(s, np.int32, "intervals") for s in intervals))
@@ -61,11 +62,9 @@ def decompose(
         row_start,
         begins,
         ends,
-        max_terms,
+        as_whole(max_terms, "max_terms", 31),
         rectangle_penalty,
-        threads or 0,
-        math.inf if time_limit is None else time_limit,
-        listener_for(progress),
+        limits(threads, time_limit, progress),
     )
     if status != "feasible":
         raise TimeoutError("the time limit passed before there was a plan")

@@ -1,6 +1,5 @@
 """The factorisation norm γ₂."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,7 +11,8 @@ from scipy import sparse
 from . import _core
 from ._arrays import packed
 from ._entries import entries_of
-from ._outcome import Progress, listener_for
+from ._masks import as_whole, limits
+from ._outcome import Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,24 +62,18 @@ def gamma2(
         ValueError: The input is malformed, or too large without a rank.
         TimeoutError: The time limit passed before there were bounds.
     """
-    (rows, cols), row_start, columns, values = entries_of(matrix, "matrix")
+    (shape, row_start, columns), values = entries_of(matrix, "matrix")
     fields = _core.gamma2(
-        rows,
-        cols,
+        *shape,
         row_start,
         columns,
         packed(values, np.float64),
         tolerance,
-        rank,
-        threads or 0,
-        math.inf if time_limit is None else time_limit,
-        listener_for(progress),
+        None if rank is None else as_whole(rank, "rank", 31),
+        limits(threads, time_limit, progress),
     )
     if fields["status"] == "time_limit":
         raise TimeoutError("the time limit passed before there were bounds")
-    width = fields.pop("width")
-    fields["u"] = fields["u"].reshape(width, rows).T
-    fields["v"] = fields["v"].reshape(width, cols).T
     fields["min_terms"] = int(fields["min_terms"])
     fields["trace"] = list(fields["trace"])
     return Gamma2Result(**fields)

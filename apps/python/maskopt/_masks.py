@@ -13,7 +13,7 @@ from scipy import sparse
 
 from . import _core
 from ._arrays import Shape, as_integers, as_numbers
-from ._entries import checked_shape, mask_entries
+from ._entries import mask_entries
 from ._outcome import Progress, listener_for
 
 
@@ -101,13 +101,7 @@ def as_stack(mask: Any, batch: int | Shape | None) -> Stack:
         if own:
             mask = mask.reshape(math.prod(mask.shape[:-1]), mask.shape[-1])
 
-    if getattr(mask, "format", None) == "csr" and (mask.data == 1).all():
-        rows, cols = checked_shape(mask.shape, "mask")
-        row_start = as_integers(mask.indptr, np.int64, "indptr")
-        columns = as_integers(mask.indices, np.int32, "indices")
-    else:
-        (rows, cols), row_start, columns, _ = mask_entries(mask)
-
+    (rows, cols), row_start, columns = mask_entries(mask)
     axes = own if batch is None else tuple(as_integers(batch, np.int32, "batch").ravel().tolist())
     items = math.prod(axes)
     if min(axes, default=0) < 0 or items >= 2**31 or (rows % items if items else rows):

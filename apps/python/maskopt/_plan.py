@@ -2,11 +2,7 @@
 
 import math
 import os
-import uuid
-import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from . import _core
-from ._arrays import as_contiguous_reals, as_integers, as_numbers, broadcast, packed
+from ._archive import read_archive, write_archive
+from ._arrays import as_contiguous_reals, as_integers, as_numbers, packed
 
 _FORMAT = 1
 _REALS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -102,7 +99,7 @@ class BlockPlan:
         if out is None:
             out = _empty((*array.shape[:-2], self.shape[0], *array.shape[1:][-1:]), array.dtype)
         approximate = bool(approximate or self._approximate)
-        self._compiled.multiply(array, out, self._transposed, mean, approximate, threads or 0)
+        self._compiled.multiply(array, out, self._transposed, bool(mean), approximate, threads or 0)
         return out
 
     def __matmul__(self, values: ArrayLike) -> NDArray[Any]:
@@ -123,19 +120,22 @@ class BlockPlan:
         Queries and keys are the features φ(Q) and φ(K), [batch..., tokens, features]. A row whose
         weights sum to zero is zero.
         """
-        given = {"queries": queries, "keys": keys, "values": values}
-        arrays = {name: _as_reals(array, name) for name, array in given.items()}
-        if min(array.ndim for array in arrays.values()) < 2:
-            raise ValueError("queries, keys and values must have at least two axes")
-        batch = np.broadcast_shapes(*(array.shape[:-2] for array in arrays.values()))
-        real = np.result_type(*arrays.values()).type
         q, k, v = (
-            packed(broadcast(array, batch + array.shape[-2:], name), real)
-            for name, array in arrays.items()
+            _as_reals(queries, "queries"),
+            _as_reals(keys, "keys"),
+            _as_reals(values, "values"),
         )
-        out = _empty((*batch, self.shape[0], v.shape[-1]), v.dtype)
+        if min(q.ndim, k.ndim, v.ndim) < 2:
+            raise ValueError("queries, keys and values must have at least two axes")
+        if not (q.shape[:-2] == k.shape[:-2] == v.shape[:-2] and q.dtype == k.dtype == v.dtype):
+            batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
+            real = np.result_type(q, k, v).type
+            q, k, v = (packed(np.broadcast_to(x, batch + x.shape[-2:]), real) for x in (q, k, v))
+        out = _empty((*v.shape[:-2], self.shape[0], v.shape[-1]), v.dtype)
         approximate = bool(approximate or self._approximate)
-        self._compiled.attend(q, k, v, out, self._transposed, normalize, approximate, threads or 0)
+        self._compiled.attend(
+            q, k, v, out, self._transposed, bool(normalize), approximate, threads or 0
+        )
         return out
 
     def to_mask(self) -> "sparse.csr_array[np.bool_]":
@@ -156,23 +156,16 @@ class BlockPlan:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the .npz file that `maskopt aggregate` reads, whole or not at all."""
-        target = Path(path).resolve()
-        if target.suffix.lower() != ".npz":
-            raise ValueError(f"{path}: the name must end in .npz")
-        draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.npz")
-        try:
-            np.savez(draft, **self.members())  # type: ignore[arg-type]
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_archive(path, self.members())
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "BlockPlan":
         """Reads and checks a saved plan. A damaged one raises ValueError."""
         with open(path, "rb") as file:
             try:
-                return BlockPlan(_compile(np.lib.npyio.NpzFile(file)))
-            except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+                members = read_archive(file, ["maskopt_format", *_core.Plan.member_names()])
+                return BlockPlan(_compile(members))
+            except ValueError as error:
                 raise ValueError(f"{path}: {error}") from None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -191,8 +184,10 @@ class BlockPlan:
 
 def _as_reals(given: Any, name: str) -> NDArray[Any]:
     # A short product takes less time than the general conversion.
-    if type(given) is np.ndarray and given.flags.carray and given.dtype in _REALS:
-        return given
+    if type(given) is np.ndarray and given.dtype in _REALS:
+        flags = given.flags
+        if flags.aligned and (flags.c_contiguous or _core.Plan.has_even_rows(given)):
+            return given
     return as_contiguous_reals(as_numbers(given, name))
 
 
@@ -201,6 +196,7 @@ def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     size = math.prod(shape)
     if size < _LEAST_ALIGNED:
         return np.empty(shape, dtype)
+    _core.Plan.require_memory(size * dtype.itemsize, "the output")
     spare = np.empty(size * dtype.itemsize + _LINE_BYTES, np.uint8)
     return np.ndarray(shape, dtype, spare.data, -spare.ctypes.data % _LINE_BYTES)
 

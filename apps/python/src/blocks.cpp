@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <chrono>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -16,6 +17,7 @@
 
 #include "arrays.hpp"
 #include "bindings.hpp"
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/solvers/aggregate.hpp"
 #include "maskopt/solvers/decompose.hpp"
 #include "outcome.hpp"
@@ -24,13 +26,17 @@ namespace maskopt::python {
 namespace {
 
 using namespace nb::literals;
+using Clock = std::chrono::steady_clock;
 
-/// A contiguous array [batch..., rows, columns], or a vector, which is one column. A short
+// Taking the GIL from a busy thread costs 5 ms.
+constexpr std::chrono::milliseconds kBetweenSignals{50};
+
+/// An array [batch..., rows, columns], or a vector, which is one column. A short
 /// product would feel the time that nanobind's ndarray takes to convert.
 class Matrices {
  public:
   Matrices(nb::handle array, int flags) {
-    if (PyObject_GetBuffer(array.ptr(), &view_, flags | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+    if (PyObject_GetBuffer(array.ptr(), &view_, flags | PyBUF_FORMAT) != 0) {
       PyErr_Clear();
       view_ = {};
     }
@@ -46,18 +52,34 @@ class Matrices {
     return view_.ndim > 0 && view_.format == letter;
   }
 
+  /// Whether each row is contiguous, and all lie at one distance, as in a slice of the last axis.
+  [[nodiscard]] bool has_even_rows() const {
+    if (view_.ndim < 2) return false;
+    const int last = view_.ndim - 1;
+    bool even = view_.strides[last] == view_.itemsize &&
+                view_.strides[last - 1] % view_.itemsize == 0 &&
+                view_.strides[last - 1] >= view_.shape[last] * view_.itemsize;
+    for (int axis = 0; axis + 1 < last; ++axis) {
+      even = even && view_.strides[axis] == view_.strides[axis + 1] * view_.shape[axis + 1];
+    }
+    return even;
+  }
+
   [[nodiscard]] bool has_batch_of(const Matrices& other) const {
     return view_.ndim == other.view_.ndim && std::ranges::equal(batch(), other.batch());
   }
 
   template <class Real>
   [[nodiscard]] Stack<Real> stack() const {
-    if (!holds<Real>())
-      throw std::invalid_argument("the arrays must be contiguous and of one type");
+    const bool contiguous = PyBuffer_IsContiguous(&view_, 'C') != 0;
+    if (!holds<Real>() || !(contiguous || has_even_rows())) {
+      throw std::invalid_argument("the arrays must have even rows and be of one type");
+    }
     auto* const data = static_cast<Real*>(view_.buf);
     if (view_.ndim == 1) return {data, view_.shape[0], 1};
     return {data, view_.shape[view_.ndim - 2], view_.shape[view_.ndim - 1],
-            std::reduce(batch().begin(), batch().end(), Offset{1}, std::multiplies())};
+            std::reduce(batch().begin(), batch().end(), Offset{1}, std::multiplies()),
+            contiguous ? 0 : view_.strides[view_.ndim - 2] / view_.itemsize};
   }
 
  private:
@@ -76,22 +98,15 @@ std::vector<T> to_vector(const List<T>& list) {
 /// Without `ends`, the columns are single entries. With them, they begin intervals.
 nb::tuple decompose_rows(Index rows, Index cols, const List<Offset>& row_start,
                          const List<Index>& columns, const std::optional<List<Index>>& ends,
-                         int max_terms, std::optional<double> penalty, int threads,
-                         double time_limit, nb::handle progress) {
-  const DecomposeOptions options{.max_terms = max_terms,
-                                 .rectangle_penalty = penalty,
-                                 .threads = threads,
-                                 .time_limit = time_limit,
-                                 .progress = interruptible(progress)};
-  DecomposeResult result;
-  {
-    const nb::gil_scoped_release released;
-    result =
-        ends ? decompose(Intervals{rows, cols, to_vector(row_start), to_vector(columns),
-                                   to_vector(*ends)},
-                         options)
-             : decompose(PatternView{rows, cols, to_span(row_start), to_span(columns)}, options);
-  }
+                         int max_terms, std::optional<double> penalty, const Limits& limits) {
+  DecomposeResult result =
+      solve_within(limits, DecomposeOptions{max_terms, penalty}, [&](const auto& options) {
+        if (!ends)
+          return decompose(PatternView{rows, cols, to_span(row_start), to_span(columns)}, options);
+        return decompose(
+            Intervals{rows, cols, to_vector(row_start), to_vector(columns), to_vector(*ends)},
+            options);
+      });
   return nb::make_tuple(to_string(result.status), std::move(result.plan), result.seconds,
                         std::move(result.trace));
 }
@@ -104,8 +119,8 @@ void with_type_of(const Matrices& array, const Body& body) {
 
 void multiply(const BlockPlan& plan, nb::handle given, nb::handle target, bool transpose, bool mean,
               bool approximate, int threads) {
-  const Matrices values(given, PyBUF_SIMPLE);
-  const Matrices out(target, PyBUF_WRITABLE);
+  const Matrices values(given, PyBUF_STRIDES);
+  const Matrices out(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
   const AggregateOptions options{.transpose = transpose,
                                  .mean = mean,
                                  .approximate = approximate,
@@ -123,10 +138,10 @@ void multiply(const BlockPlan& plan, nb::handle given, nb::handle target, bool t
 
 void attend(const BlockPlan& plan, nb::handle q, nb::handle k, nb::handle v, nb::handle target,
             bool transpose, bool normalize, bool approximate, int threads) {
-  const Matrices queries(q, PyBUF_SIMPLE);
-  const Matrices keys(k, PyBUF_SIMPLE);
-  const Matrices values(v, PyBUF_SIMPLE);
-  const Matrices out(target, PyBUF_WRITABLE);
+  const Matrices queries(q, PyBUF_STRIDES);
+  const Matrices keys(k, PyBUF_STRIDES);
+  const Matrices values(v, PyBUF_STRIDES);
+  const Matrices out(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
   const AggregateOptions options{.transpose = transpose,
                                  .normalize = normalize,
                                  .approximate = approximate,
@@ -143,7 +158,13 @@ BlockPlan from_members(const std::map<std::string, List<std::int64_t>>& lists) {
   PlanMembers members;
   for (const auto& [name, list] : lists) members[name] = to_vector(list);
   const nb::gil_scoped_release released;
-  return BlockPlan::from_members(members);
+  const linalg::Team team([next = Clock::now()]() mutable {
+    if (Clock::now() < next) return;
+    next = Clock::now() + kBetweenSignals;
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  });
+  return BlockPlan::from_members(members, team);
 }
 
 nb::dict to_members(const BlockPlan& plan) {
@@ -179,14 +200,16 @@ void bind_blocks(nb::module_& module) {
   nb::class_<BlockPlan>(module, "Plan")
       .def_static("from_members", from_members)
       .def_static("member_names", BlockPlan::member_names)
+      .def_static("require_memory", require_memory)
+      .def_static("has_even_rows",
+                  [](nb::handle array) { return Matrices(array, PyBUF_STRIDES).has_even_rows(); })
       .def("members", to_members)
       .def("figures", figures)
       .def("mask_rows", mask_rows)
       .def("multiply", multiply)
       .def("attend", attend);
   module.def("decompose", decompose_rows, "rows"_a, "cols"_a, "row_start"_a, "columns"_a,
-             "ends"_a.none(), "max_terms"_a, "penalty"_a.none(), "threads"_a, "time_limit"_a,
-             "progress"_a.none());
+             "ends"_a.none(), "max_terms"_a, "penalty"_a.none(), "limits"_a);
 }
 
 }  // namespace maskopt::python

@@ -3,9 +3,10 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
+#include <array>
+#include <memory>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "arrays.hpp"
 #include "bindings.hpp"
@@ -16,35 +17,36 @@ namespace {
 
 using namespace nb::literals;
 
-/// Returns the fields of maskopt.Gamma2Result by name, with every array flat, column by column.
+/// An array that takes over the matrix's memory.
+template <class Matrix>
+auto adopt(Matrix matrix) {
+  auto held = std::make_unique<Matrix>(std::move(matrix));
+  const nb::capsule owner(held.get(), [](void* own) noexcept { delete static_cast<Matrix*>(own); });
+  Matrix* owned = held.release();
+  const std::array<std::size_t, 2> shape{static_cast<std::size_t>(owned->rows()),
+                                         static_cast<std::size_t>(owned->cols())};
+  return nb::ndarray<nb::numpy, double, nb::f_contig>(
+      owned->data(), Matrix::IsVectorAtCompileTime ? 1 : 2, shape.data(), owner);
+}
+
+/// The fields of maskopt.Gamma2Result by name.
 nb::dict gamma2_rows(Index rows, Index cols, const List<Offset>& row_start,
                      const List<Index>& columns, const List<double>& values, double tolerance,
-                     std::optional<int> rank, int threads, double time_limit, nb::handle progress) {
-  const Gamma2Options options{.tolerance = tolerance,
-                              .rank = rank,
-                              .threads = threads,
-                              .time_limit = time_limit,
-                              .progress = interruptible(progress)};
-  Gamma2Result result;
-  {
-    const nb::gil_scoped_release released;
-    result = gamma2(to_sparse({rows, cols, to_span(row_start), to_span(columns)}, to_span(values)),
-                    options);
-  }
-  const auto flat = [](const auto& array) {
-    return to_numpy(std::vector<double>(array.data(), array.data() + array.size()));
-  };
+                     std::optional<int> rank, const Limits& limits) {
+  const PatternView pattern{rows, cols, to_span(row_start), to_span(columns)};
+  Gamma2Result result = solve_within(
+      limits, Gamma2Options{tolerance, rank},
+      [&](const auto& options) { return gamma2(to_sparse(pattern, to_span(values)), options); });
   const nb::dict fields = outcome_fields(result);
   fields["lower"] = result.lower;
   fields["upper"] = result.upper;
   fields["min_terms"] = result.min_terms;
   fields["proxy"] = result.proxy;
   fields["fit_error"] = result.fit_error;
-  fields["u"] = flat(result.u);
-  fields["v"] = flat(result.v);
-  fields["width"] = result.u.cols();
-  fields["row_weights"] = flat(result.row_weights);
-  fields["col_weights"] = flat(result.col_weights);
+  fields["u"] = adopt(std::move(result.u));
+  fields["v"] = adopt(std::move(result.v));
+  fields["row_weights"] = adopt(std::move(result.row_weights));
+  fields["col_weights"] = adopt(std::move(result.col_weights));
   fields["iterations"] = result.iterations;
   fields["trace"] = std::move(result.trace);
   return fields;
@@ -54,7 +56,7 @@ nb::dict gamma2_rows(Index rows, Index cols, const List<Offset>& row_start,
 
 void bind_gamma2(nb::module_& module) {
   module.def("gamma2", gamma2_rows, "rows"_a, "cols"_a, "row_start"_a, "columns"_a, "values"_a,
-             "tolerance"_a, "rank"_a.none(), "threads"_a, "time_limit"_a, "progress"_a.none());
+             "tolerance"_a, "rank"_a.none(), "limits"_a);
 }
 
 }  // namespace maskopt::python

@@ -1,12 +1,15 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <utility>
 #include <vector>
 
 #include "arrays.hpp"
 #include "bindings.hpp"
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/graph/stacked.hpp"
 #include "maskopt/solvers/hypergraph.hpp"
 #include "maskopt/solvers/stats.hpp"
@@ -93,6 +96,33 @@ nb::list kernel_lists(Index cols, const List<Offset>& row_start, const List<Inde
   return lists;
 }
 
+/// The compressed rows of the true entries. NumPy takes ten times as long to list them.
+nb::tuple true_entries(
+    const nb::ndarray<const bool, nb::ndim<2>, nb::c_contig, nb::device::cpu>& dense,
+    Offset count) {
+  require_memory(static_cast<double>(count) * sizeof(Index), "the list of entries");
+  const auto cols = static_cast<Index>(dense.shape(1));
+  Pattern mask;
+  mask.columns.reserve(count);
+  std::vector<Index> found(cols + 1);
+  for (std::size_t i = 0; i < dense.shape(0); ++i) {
+    const auto* row = reinterpret_cast<const std::uint8_t*>(dense.data()) + i * cols;
+    Index* end = found.data();
+    for (Index j = 0; j < cols;) {
+      const Index stop = std::min<Index>(j + sizeof(std::uint64_t), cols);
+      std::uint64_t word = 1;
+      if (stop < cols) std::memcpy(&word, row + j, sizeof(word));
+      for (j = word == 0 ? stop : j; j < stop; ++j) {
+        *end = j;
+        end += static_cast<int>(row[j] != 0);
+      }
+    }
+    mask.columns.insert(mask.columns.end(), found.data(), end);
+    mask.row_start.push_back(mask.edges());
+  }
+  return nb::make_tuple(to_numpy(std::move(mask.row_start)), to_numpy(std::move(mask.columns)));
+}
+
 }  // namespace
 
 void bind_masks(nb::module_& module) {
@@ -102,6 +132,7 @@ void bind_masks(nb::module_& module) {
   module.def("stats", stats_fields, "cols"_a, "row_start"_a, "columns"_a, "items"_a,
              "batch"_a.none(), "causal"_a, "limits"_a);
   module.def("kernel_indices", kernel_lists);
+  module.def("true_entries", true_entries);
 }
 
 }  // namespace maskopt::python

@@ -1,6 +1,5 @@
 #include "maskopt/solvers/aggregate.hpp"
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <functional>
 #include <stdexcept>
@@ -25,57 +24,65 @@ constexpr Offset kBytesPerUnit = 64;
 // Finding a row takes as long as adding one of this length.
 constexpr Offset kLeastRowBytes = 128;
 
+bool drops_residual(const BlockPlan& plan, const AggregateOptions& options) {
+  return options.approximate && plan.terms().residual_entries() > 0;
+}
+
 /// The matrix that the options choose: the mask or its terms alone, either way round.
 class Operator {
  public:
-  Operator(const BlockPlan& plan, const AggregateOptions& options)
-      : rows(options.transpose ? plan.cols() : plan.rows()),
-        cols(options.transpose ? plan.rows() : plan.cols()),
-        drops_residual(options.approximate && plan.terms().residual_entries() > 0),
-        added_(plan.program(drops_residual ? Part::positive : Part::whole, options.transpose)) {
-    if (drops_residual && std::ranges::count(plan.terms().signs, -1) > 0) {
-      subtracted_ = &plan.program(Part::negative, options.transpose);
+  Operator(const BlockPlan& plan, const AggregateOptions& options, const Team& team)
+      : rows_(options.transpose ? plan.cols() : plan.rows()),
+        cols_(options.transpose ? plan.rows() : plan.cols()),
+        added_(plan.program(drops_residual(plan, options) ? Part::positive : Part::whole,
+                            options.transpose, team)) {
+    if (drops_residual(plan, options) && std::ranges::count(plan.terms().signs, -1) > 0) {
+      subtracted_ = &plan.program(Part::negative, options.transpose, team);
     }
   }
 
   template <class Real>
-  void multiply(const Operands<Real>& operands, const Team& team) const {
+  void multiply(Operands<Real> operands, bool mean, const Team& team) const {
+    std::vector<double> counts;
+    if (mean) operands.divisors = added_.row_sums();
+    if (mean && subtracted_ != nullptr) {
+      std::ranges::transform(added_.row_sums(), subtracted_->row_sums(), std::back_inserter(counts),
+                             std::minus());
+      operands.divisors = counts;
+    }
     signed_sum(operands, [&](const SumProgram& part, const auto& into) { part.run(into, team); });
   }
 
   template <class Real>
-  void attend(const linalg::Features<Real>& features, const Operands<Real>& operands,
-              const Team& team) const {
-    signed_sum(operands, [&](const SumProgram& part, const auto& into) {
+  void attend(linalg::Features<Real> features, Operands<Real> operands, const Team& team) const {
+    const auto attend_part = [&](const SumProgram& part, const auto& into) {
       part.attend(features, into, team);
-    });
-  }
-
-  [[nodiscard]] std::vector<double> row_sums() const {
-    std::vector<double> sums = added_.row_sums();
-    if (subtracted_ != nullptr) {
-      std::ranges::transform(sums, subtracted_->row_sums(), sums.begin(), std::minus());
+    };
+    std::vector<double> weights;
+    // Neither part alone knows a row's whole weight.
+    if (subtracted_ != nullptr && std::exchange(features.normalize, false)) {
+      const std::vector<Real> ones(cols_, 1);
+      std::vector<Real> totals(rows_);
+      signed_sum(Operands<Real>{ones.data(), totals.data(), 1, 1}, attend_part);
+      weights.assign(totals.begin(), totals.end());
+      operands.divisors = weights;
     }
-    return sums;
+    signed_sum(operands, attend_part);
   }
-
-  [[nodiscard]] Offset work() const { return added_.work(); }
-
-  const Offset rows;
-  const Offset cols;
-  const bool drops_residual;
 
  private:
   template <class Real, class Apply>
   void signed_sum(Operands<Real> operands, const Apply& apply) const {
     apply(added_, operands);
     if (subtracted_ == nullptr) return;
-    Buffer<Real> excess(operands.items * rows * operands.width);
+    Buffer<Real> excess(operands.items * rows_ * operands.width);
     Real* const out = std::exchange(operands.out, excess.data());
     apply(*subtracted_, operands);
     std::transform(out, out + excess.size(), excess.begin(), out, std::minus());
   }
 
+  Offset rows_;
+  Offset cols_;
   const SumProgram& added_;
   const SumProgram* subtracted_ = nullptr;
 };
@@ -99,8 +106,14 @@ template <class Real>
 void check_input(Stack<const Real> input, const char* name, Offset rows, Offset cols,
                  Stack<Real> out) {
   check_shape(input, name, out.items, rows, cols);
+  if (input.step() < input.cols || out.step() != out.cols) {
+    throw std::invalid_argument(
+        "rows must not overlap, and those of the output must be contiguous");
+  }
+  if (input.size() == 0 || out.size() == 0) return;
   const std::less<const Real*> before;
-  if (before(input.data, out.data + out.size()) && before(out.data, input.data + input.size())) {
+  const Real* const end = input.row(input.items - 1, rows - 1) + cols;
+  if (before(input.data, out.data + out.size()) && before(out.data, end)) {
     throw std::invalid_argument(std::string("the output overlaps the ") + name);
   }
 }
@@ -110,37 +123,23 @@ template <class Work>
 AggregateResult monitored(const BlockPlan& plan, const AggregateOptions& options, Offset items,
                           Offset row_bytes, const Work& work) {
   Monitor monitor(options, items);
-  const Operator matrix(plan, options);
   AggregateResult result;
-  if (matrix.drops_residual) {
+  if (drops_residual(plan, options)) {
     result.status = Status::feasible;
     result.mask_error = plan.mask_error();
   }
   try {
-    const auto solve = [&](Index item, const Team& team) { work(matrix, item, team); };
-    monitor.for_each_item(matrix.work() * std::max(row_bytes, kLeastRowBytes) / kBytesPerUnit,
+    const auto solve = [&](Index item, const Team& team) {
+      work(Operator(plan, options, team), item, team);
+    };
+    const Offset rows_visited = plan.row_reads() + plan.schedule().steps();
+    monitor.for_each_item(rows_visited * std::max(row_bytes, kLeastRowBytes) / kBytesPerUnit,
                           std::cref(solve));
   } catch (const Interrupted& interrupted) {
     result.status = interrupted.status;
   }
   result.seconds = monitor.seconds();
   return result;
-}
-
-/// Σⱼ A[i][j] (queries[i] · keys[j]) for each row.
-template <class Real>
-std::vector<double> total_weights(const Operator& matrix, const linalg::Features<Real>& features,
-                                  const Team& team) {
-  using Row = Eigen::Map<const Eigen::VectorX<Real>>;
-  const Offset count = features.count;
-  Buffer<Real> key_sums(matrix.rows * count);
-  matrix.multiply(Operands<Real>{features.keys, key_sums.data(), 1, count}, team);
-  std::vector<double> weights(matrix.rows);
-  for (Offset i = 0; i < matrix.rows; ++i) {
-    weights[i] =
-        Row(features.queries + i * count, count).dot(Row(key_sums.data() + i * count, count));
-  }
-  return weights;
 }
 
 }  // namespace
@@ -152,8 +151,8 @@ AggregateResult aggregate(const BlockPlan& plan, Stack<const Real> values, Stack
   check_shape(out, "outputs", out.items, options.transpose ? plan.cols() : plan.rows(),
               values.cols);
   const auto multiply = [&](const Operator& matrix, Index /*item*/, const Team& team) {
-    const std::vector<double> counts = options.mean ? matrix.row_sums() : std::vector<double>();
-    matrix.multiply(Operands<Real>{values.data, out.data, out.items, out.cols, counts}, team);
+    matrix.multiply(Operands<Real>{values.data, out.data, out.items, out.cols, values.step()},
+                    options.mean, team);
   };
   return monitored(plan, options, 1, out.items * out.cols * sizeof(Real), multiply);
 }
@@ -170,10 +169,9 @@ AggregateResult linear_attention(const BlockPlan& plan, Stack<const Real> querie
   check_input(values, "values", cols, values.cols, out);
   check_shape(out, "outputs", out.items, rows, values.cols);
   const auto one_item = [&](const Operator& matrix, Index item, const Team& team) {
-    const linalg::Features<Real> own{queries.row(item, 0), keys.row(item, 0), features};
-    std::vector<double> weights;
-    if (options.normalize) weights = total_weights(matrix, own, team);
-    matrix.attend(own, Operands<Real>{values.row(item, 0), out.row(item, 0), 1, out.cols, weights},
+    matrix.attend(linalg::Features<Real>{queries.row(item, 0), keys.row(item, 0), features,
+                                         queries.step(), keys.step(), options.normalize},
+                  Operands<Real>{values.row(item, 0), out.row(item, 0), 1, out.cols, values.step()},
                   team);
   };
   return monitored(plan, options, out.items, features * out.cols * sizeof(Real), one_item);

@@ -34,7 +34,9 @@ double cost(const Schedule& schedule) {
 
 Schedule row_by_row(const Runs& mask) {
   const Intervals& spans = mask.spans;
+  require_memory(static_cast<double>(mask.entries()) * sizeof(Index), "the schedule");
   Schedule schedule{spans.rows, mask.segments.cols};
+  schedule.inputs.reserve(mask.entries());
   for (Index i = 0; i < spans.rows; ++i) {
     for (Offset k = spans.row_start[i]; k < spans.row_start[i + 1]; ++k) {
       const std::span<const Index> run = mask.columns(spans.begins[k], spans.ends[k]);
@@ -46,7 +48,7 @@ Schedule row_by_row(const Runs& mask) {
 }
 
 /// Sums equal columns once, and copies equal rows.
-Schedule twin_sums(const Twins& twins) {
+Schedule twin_sums(const Twins& twins, const Team& team) {
   Schedule schedule{twins.row_members.cols, twins.col_members.cols};
   for (Index j = 0; j < twins.core.cols; ++j) schedule.add_step(twins.col_members.row(j));
   for (Index i = 0; i < twins.core.rows; ++i) {
@@ -54,34 +56,34 @@ Schedule twin_sums(const Twins& twins) {
     const Index sum = schedule.end_step();
     for (const Index row : twins.row_members.row(i)) schedule.add_step({&sum, 1}, row);
   }
-  return without_copies(schedule);
+  return without_copies(schedule, team);
 }
 
-Schedule merged_if_affordable(const Schedule& schedule, const linalg::Team& team) {
-  const std::vector<Index> uses = column_counts(
-      {schedule.steps(), schedule.cols + schedule.steps(), schedule.step_start, schedule.inputs});
+Schedule merged_if_affordable(const Schedule& schedule, const Team& team) {
+  const std::vector<Index> uses = column_counts(schedule.view());
   double pairs = 0;
   for (Index s = 0; s < schedule.steps(); ++s) {
     const std::span<const Index> inputs = schedule.step(s);
     const auto shared = std::ranges::count_if(inputs, [&](Index input) { return uses[input] > 1; });
     pairs += static_cast<double>(shared * std::ssize(inputs));
   }
-  return pairs <= kMostPairs ? merge_pairs(schedule, team) : tidied(schedule);
+  return pairs <= kMostPairs ? merge_pairs(schedule, team) : tidied(schedule, team);
 }
 
 /// Shares sums among the rows, and then deliveries among the columns.
-Schedule merged_both_ways(Schedule schedule, const linalg::Team& team) {
+Schedule merged_both_ways(Schedule schedule, const Team& team) {
   for (int round = 0; round < kMergingRounds; ++round) {
     schedule = merged_if_affordable(schedule, team);
-    schedule = reversed(merged_if_affordable(reversed(schedule), team));
+    schedule = reversed(merged_if_affordable(reversed(schedule, team), team), team);
   }
-  return tidied(schedule);
+  return tidied(schedule, team);
 }
 
 /// Sums that save little are undone and found again, now among all the others.
-Schedule polished(Schedule schedule, const linalg::Team& team) {
+Schedule polished(Schedule schedule, const Team& team) {
   for (Index uses = kLoosestPair; uses > 2; --uses) {
-    Schedule again = resplit(merged_if_affordable(resplit(tidied(schedule, uses)), team));
+    const Schedule loosened = resplit(tidied(schedule, team, uses), team);
+    Schedule again = resplit(merged_if_affordable(loosened, team), team);
     const double saving = 1 - cost(again) / cost(schedule);
     if (saving > 0) schedule = std::move(again);
     if (saving < kLeastSaving) break;
@@ -91,7 +93,7 @@ Schedule polished(Schedule schedule, const linalg::Team& team) {
 
 }  // namespace
 
-Compiled compile(const Forms& mask, const linalg::Team& team) {
+Compiled compile(const Forms& mask, const Team& team) {
   const auto entries = static_cast<double>(mask.given.entries());
   const double rows = mask.given.spans.rows;
   const double cols = mask.given.segments.cols;
@@ -105,7 +107,7 @@ Compiled compile(const Forms& mask, const linalg::Team& team) {
   };
 
   for (const Runs* order : mask.interval_orders()) {
-    consider(interval_sums(*order), ProductMethod::shared);
+    consider(interval_sums(*order, team), ProductMethod::shared);
   }
   const double linear = kNearlyLinear * (rows + cols);
   const bool settled = best && least <= linear;
@@ -113,11 +115,12 @@ Compiled compile(const Forms& mask, const linalg::Team& team) {
   if (mask.twins) {
     const auto core = static_cast<double>(mask.twins->core.edges());
     if (!settled || core <= kNearlyLinear * linear) {
-      const Schedule start = twin_sums(*mask.twins);
+      const Schedule start = twin_sums(*mask.twins, team);
       std::array<Schedule, 2> merged;
       team.run(2, [&](int side) {
-        merged[side] = side == 0 ? merged_both_ways(start, team)
-                                 : tidied(reversed(merged_both_ways(reversed(start), team)));
+        merged[side] =
+            side == 0 ? merged_both_ways(start, team)
+                      : tidied(reversed(merged_both_ways(reversed(start, team), team), team), team);
       });
       for (Schedule& each : merged) consider(std::move(each), ProductMethod::shared);
     }

@@ -39,18 +39,20 @@ void check(const DecomposeOptions& options) {
 /// Lower is better.
 auto rank(const Fit& fit, const DecomposeOptions& options) {
   const Offset size = stored_numbers(fit.terms);
-  const auto error = static_cast<double>(fit.errors.back());
-  const double objective = options.rectangle_penalty
-                               ? error + *options.rectangle_penalty * fit.terms.rectangles()
-                               : static_cast<double>(size);
+  const double objective = options.rectangle_penalty ? fit.objective(*options.rectangle_penalty)
+                                                     : static_cast<double>(size);
   return std::tuple(objective, fit.terms.count(), size);
 }
 
-Fit find_terms(const Forms& mask, const DecomposeOptions& options, const linalg::Team& team) {
+void keep_better(std::optional<Fit>& best, std::optional<Fit> fit,
+                 const DecomposeOptions& options) {
+  if (fit && (!best || rank(*fit, options) < rank(*best, options))) best = std::move(fit);
+}
+
+/// The best of halving and of the greedy search.
+std::optional<Fit> search(const Forms& mask, const DecomposeOptions& options, const Team& team) {
   std::optional<Fit> best;
-  const auto consider = [&](std::optional<Fit> fit) {
-    if (fit && (!best || rank(*fit, options) < rank(*best, options))) best = std::move(fit);
-  };
+  const auto consider = [&](std::optional<Fit> fit) { keep_better(best, std::move(fit), options); };
   for (const Runs* order : mask.interval_orders()) {
     if (mask.twins && order->count() > kMostRunsToHalve * order->spans.rows) continue;
     consider(
@@ -66,6 +68,15 @@ Fit find_terms(const Forms& mask, const DecomposeOptions& options, const linalg:
       fits[attempt] = greedy_terms(*mask.twins, limits, attempt, team);
     });
     for (Fit& fit : fits) consider(std::move(fit));
+  }
+  return best;
+}
+
+Fit find_terms(const Forms& mask, const DecomposeOptions& options, const Team& team) {
+  std::optional<Fit> best = search(mask, options, team);
+  // A search that minds the penalty stops early, and can lose to one that does not.
+  if (options.rectangle_penalty > 0) {
+    keep_better(best, search(mask, {options.max_terms, 0}, team), options);
   }
   if (best) return std::move(*best);
   throw std::invalid_argument("the residual would have more than " + std::to_string(kMostEntries) +
@@ -96,17 +107,17 @@ void record_schedule(const BlockPlan& plan, Log& log) {
       trace_row(terms, terms.count(), 0, plan.row_reads(), terms.residual_entries(), plan.bytes()));
 }
 
+/// `work` is about the number of entries.
 template <class Mask>
-DecomposeResult solve(const Mask& given, const DecomposeOptions& options) {
+DecomposeResult solve(const Mask& given, Offset work, const DecomposeOptions& options) {
   check(options);
   Monitor monitor(options, 1);
   Log log(monitor, 0);
   DecomposeResult result;
-  Runs runs = to_runs(given);
-  result.entries = runs.entries();
   try {
-    monitor.for_each_item(result.entries, [&](Index /*item*/, const linalg::Team& team) {
-      const Forms mask(std::move(runs), team);
+    monitor.for_each_item(work, [&](Index /*item*/, const Team& team) {
+      const Forms mask(to_runs(given, team), team);
+      result.entries = mask.given.entries();
       Fit fit = find_terms(mask, options, team);
       record_terms(fit, log);
       Compiled compiled = compile(mask, team);
@@ -126,11 +137,11 @@ DecomposeResult solve(const Mask& given, const DecomposeOptions& options) {
 }  // namespace blocky
 
 DecomposeResult decompose(const PatternView& mask, const DecomposeOptions& options) {
-  return blocky::solve(mask, options);
+  return blocky::solve(mask, std::ssize(mask.columns), options);
 }
 
 DecomposeResult decompose(const Intervals& mask, const DecomposeOptions& options) {
-  return blocky::solve(mask, options);
+  return blocky::solve(mask, Offset{mask.rows} * mask.cols, options);
 }
 
 }  // namespace maskopt

@@ -28,8 +28,8 @@ void add_side(Pattern& sides, std::span<const Index> twins, const Pattern& membe
 }
 
 /// The terms in the mask's own rows and columns.
-Fit expand(const Twins& mask, const std::vector<Labels>& found) {
-  Residual residual(mask, true);
+Fit expand(const Twins& mask, const std::vector<Labels>& found, const Team& team) {
+  Residual residual(mask, true, team);
   Fit fit{{{0, mask.row_members.cols}, {0, mask.col_members.cols}},
           {residual.squared_norm()},
           {residual.entries()}};
@@ -47,12 +47,15 @@ Fit expand(const Twins& mask, const std::vector<Labels>& found) {
     fit.errors.push_back(residual.squared_norm());
     fit.leftovers.push_back(residual.entries());
   }
+  reserve_residual(terms, fit.leftovers.back());
+  Pacer pace(team);
   for (Index twin = 0; twin < mask.core.rows; ++twin) {
     for (const Index i : mask.row_members.row(twin)) {
       for (const auto [column, value] : residual.row(twin)) {
         std::ranges::copy(mask.col_members.row(column), std::back_inserter(terms.residual_cols));
         terms.residual_values.resize(terms.residual_cols.size(), value);
       }
+      pace(terms.residual_entries() - std::ssize(terms.residual_rows));
       terms.residual_rows.resize(terms.residual_cols.size(), i);
     }
   }
@@ -61,15 +64,13 @@ Fit expand(const Twins& mask, const std::vector<Labels>& found) {
 
 }  // namespace
 
-Fit greedy_terms(const Twins& mask, const TermLimits& limits, int attempt,
-                 const linalg::Team& team) {
+Fit greedy_terms(const Twins& mask, const TermLimits& limits, int attempt, const Team& team) {
   // Some attempts aim only at the number of terms. That does not depend on how many twins a row
   // has, and gains nothing from the lower early errors that shuffled starts give.
   const bool minds_error = limits.penalty > 0 || attempt % 2 == 0;
-  Residual residual(mask, minds_error);
+  Residual residual(mask, minds_error, team);
   std::uint64_t seed = static_cast<std::uint64_t>(attempt) << 24U;
   const auto fitted = [&](Labels term, Order order = Order::heaviest_first) {
-    team.poll();
     residual.fit(term, limits.penalty, order, seed++);
     return term;
   };
@@ -100,7 +101,7 @@ Fit greedy_terms(const Twins& mask, const TermLimits& limits, int attempt,
     }
     std::erase_if(terms, [](const Labels& term) { return term.count == 0; });
   }
-  return expand(mask, terms);
+  return expand(mask, terms, team);
 }
 
 }  // namespace maskopt::blocky

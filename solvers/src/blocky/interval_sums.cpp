@@ -9,6 +9,9 @@
 namespace maskopt::blocky {
 namespace {
 
+// A step of two inputs takes 20 bytes, and tidying holds three copies and their tables.
+constexpr double kBytesPerStep = 80;
+
 /// Runs that all begin at or before the pivot and end at or after it.
 struct Group {
   std::vector<Offset> runs;
@@ -19,16 +22,17 @@ struct Group {
 
 /// The fewest pivots, by taking the earliest end each time. With `by_length`, only runs within a
 /// factor of four share a pivot, so that many short runs cannot split up the long ones.
-std::vector<Group> choose_pivots(const Intervals& spans, bool by_length) {
+std::vector<Group> choose_pivots(const Intervals& spans, bool by_length, Pacer& pace) {
   const auto kind = [&](Offset k) {
     const auto length = static_cast<unsigned>(spans.ends[k] - spans.begins[k]);
     return by_length ? std::countl_zero(length) / 2 : 0;
   };
   std::vector<Offset> order(spans.begins.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](Offset k) { return std::tuple(kind(k), spans.begins[k], k); });
+  pace.sort(order, [&](Offset k) { return std::tuple(kind(k), spans.begins[k], k); });
   std::vector<Group> groups;
   for (const Offset k : order) {
+    pace();
     if (groups.empty() || kind(k) != kind(groups.back().runs[0]) ||
         spans.begins[k] >= groups.back().pivot) {
       groups.push_back({{}, spans.begins[k], spans.ends[k], spans.ends[k]});
@@ -53,13 +57,16 @@ Offset total_span(const std::vector<Group>& groups) {
 
 }  // namespace
 
-Schedule interval_sums(const Runs& mask) {
+Schedule interval_sums(const Runs& mask, const Team& team) {
+  Pacer pace(team);
   const Intervals& spans = mask.spans;
-  std::vector<Group> groups = choose_pivots(spans, false);
-  if (auto other = choose_pivots(spans, true); total_span(other) < total_span(groups)) {
+  std::vector<Group> groups = choose_pivots(spans, false, pace);
+  if (auto other = choose_pivots(spans, true, pace); total_span(other) < total_span(groups)) {
     groups = std::move(other);
   }
 
+  const Offset steps = total_span(groups) + spans.rows + spans.cols;
+  require_memory(kBytesPerStep * static_cast<double>(steps), "the schedule");
   Schedule schedule{spans.rows, mask.segments.cols};
   for (Index at = 0; at < spans.cols; ++at) schedule.add_step(mask.segments.row(at));
   const auto segment = [&](Index at) { return schedule.cols + at; };
@@ -68,6 +75,7 @@ Schedule interval_sums(const Runs& mask) {
   std::vector<Index> reach(spans.cols + 1);
   std::vector<std::array<Index, 2>> halves(mask.count());
   for (const Group& group : groups) {
+    pace(group.last - group.first + std::ssize(group.runs));
     reach[group.pivot] = zero;
     for (Index at = group.pivot - 1; at >= group.first; --at) {
       reach[at] = schedule.add_step(std::array{reach[at + 1], segment(at)});
@@ -83,7 +91,7 @@ Schedule interval_sums(const Runs& mask) {
   for (Index i = 0; i < spans.rows; ++i) {
     if (spans.row_start[i] < spans.row_start[i + 1]) rows.push_back(i);
   }
-  std::ranges::sort(rows, {}, [&](Index i) {
+  pace.sort(rows, [&](Index i) {
     const Offset k = spans.row_start[i + 1] - 1;
     return std::tuple(spans.begins[k], spans.ends[k], i);
   });
@@ -91,9 +99,10 @@ Schedule interval_sums(const Runs& mask) {
     for (Offset k = spans.row_start[i]; k < spans.row_start[i + 1]; ++k) {
       schedule.inputs.insert(schedule.inputs.end(), halves[k].begin(), halves[k].end());
     }
+    pace(spans.row_start[i + 1] - spans.row_start[i]);
     schedule.end_step(i);
   }
-  return tidied(schedule);
+  return tidied(schedule, team);
 }
 
 }  // namespace maskopt::blocky

@@ -19,13 +19,11 @@ constexpr Offset kSmallMask = 1 << 20;
 // A run costs two reads, so shorter ones save little.
 constexpr Offset kShortestMeanRun = 3;
 
-using Range = std::pair<Index, Index>;
+// The most memory that was measured for each row and column, and for each entry of a core.
+constexpr double kBytesPerLine = 64;
+constexpr double kBytesPerEntry = 64;
 
-void check_sides(Index rows, Index cols) {
-  if (std::min(rows, cols) >= 0 && std::max(rows, cols) <= kLargestPlanSide) return;
-  throw std::invalid_argument("the mask is " + std::to_string(rows) + " x " + std::to_string(cols) +
-                              ", but a side must be from 0 to " + std::to_string(kLargestPlanSide));
-}
+using Range = std::pair<Index, Index>;
 
 void add_row(Intervals& mask, std::vector<Range>& ranges) {
   if (!std::ranges::is_sorted(ranges)) std::ranges::sort(ranges);
@@ -60,13 +58,14 @@ Runs cut_into_segments(Intervals spans) {
 }
 
 /// Keeps the first of equal rows and drops empty ones. Returns where each row went, or -1.
-std::vector<Index> merge_equal_rows(Pattern& pattern) {
+std::vector<Index> merge_equal_rows(Pattern& pattern, Pacer& pace) {
   Pattern distinct{0, pattern.cols};
   std::vector<Index> place(pattern.rows, -1);
   std::unordered_multimap<std::uint64_t, Index> seen;
   for (Index i = 0; i < pattern.rows; ++i) {
     const std::span<const Index> row = pattern.row(i);
     if (row.empty()) continue;
+    pace(std::ssize(row));
     std::uint64_t hash = 0;
     for (const Index column : row) hash += linalg::scramble(column);
     for (auto [match, end] = seen.equal_range(hash); match != end; ++match) {
@@ -83,7 +82,17 @@ std::vector<Index> merge_equal_rows(Pattern& pattern) {
 
 }  // namespace
 
-Pattern transposed(const PatternView& pattern) {
+void check_sides(Index rows, Index cols) {
+  if (std::min(rows, cols) < 0 || std::max(rows, cols) > kLargestPlanSide) {
+    throw std::invalid_argument("the mask is " + std::to_string(rows) + " x " +
+                                std::to_string(cols) + ", but a side must be from 0 to " +
+                                std::to_string(kLargestPlanSide));
+  }
+  require_memory(kBytesPerLine * (rows + cols), "a plan of this shape");
+}
+
+Pattern transposed(const PatternView& pattern, const Team& team) {
+  Pacer pace(team);
   Pattern result{pattern.cols, pattern.rows};
   for (const Index count : column_counts(pattern)) {
     result.row_start.push_back(result.row_start.back() + count);
@@ -91,6 +100,7 @@ Pattern transposed(const PatternView& pattern) {
   result.columns.resize(pattern.columns.size());
   std::vector<Offset> next = result.row_start;
   for (Index i = 0; i < pattern.rows; ++i) {
+    pace(std::ssize(pattern.row(i)));
     for (const Index column : pattern.row(i)) result.columns[next[column]++] = i;
   }
   return result;
@@ -117,7 +127,8 @@ Offset Runs::entries() const {
   return total;
 }
 
-Runs to_runs(const PatternView& mask) {
+Runs to_runs(const PatternView& mask, const Team& team) {
+  Pacer pace(team);
   check_sides(mask.rows, mask.cols);
   check_pattern(mask, "mask");
   Intervals spans{mask.rows, mask.cols};
@@ -127,12 +138,14 @@ Runs to_runs(const PatternView& mask) {
       if (ranges.empty() || ranges.back().second != column) ranges.emplace_back(column, column);
       ++ranges.back().second;
     }
+    pace(std::ssize(ranges));
     add_row(spans, ranges);
   }
   return cut_into_segments(std::move(spans));
 }
 
-Runs to_runs(const Intervals& mask) {
+Runs to_runs(const Intervals& mask, const Team& team) {
+  Pacer pace(team);
   check_sides(mask.rows, mask.cols);
   check_pattern({mask.rows, mask.cols + 1, mask.row_start, mask.begins}, "the intervals' begins");
   check_pattern({mask.rows, mask.cols + 1, mask.row_start, mask.ends}, "the intervals' ends");
@@ -146,26 +159,31 @@ Runs to_runs(const Intervals& mask) {
       }
       ranges.emplace_back(mask.begins[k], mask.ends[k]);
     }
+    pace(std::ssize(ranges));
     add_row(spans, ranges);
   }
   return cut_into_segments(std::move(spans));
 }
 
-Twins merge_twins(const Runs& mask, const linalg::Team& team) {
+Twins merge_twins(const Runs& mask, const Team& team) {
   const Intervals& spans = mask.spans;
+  Offset size = 0;
+  for (Offset k = 0; k < mask.count(); ++k) size += spans.ends[k] - spans.begins[k];
+  require_memory(kBytesPerEntry * static_cast<double>(size), "the search for a plan");
+  Pacer pace(team);
   Pattern core{0, spans.cols};
+  core.columns.reserve(size);
   for (Index i = 0; i < spans.rows; ++i) {
     for (Offset k = spans.row_start[i]; k < spans.row_start[i + 1]; ++k) {
       for (Index at = spans.begins[k]; at < spans.ends[k]; ++at) core.columns.push_back(at);
     }
+    pace(core.edges() - core.row_start.back());
     end_row(core);
   }
-  const std::vector<Index> row_class = merge_equal_rows(core);
-  team.poll();
-  core = transposed(core.view());
-  const std::vector<Index> segment_class = merge_equal_rows(core);
-  team.poll();
-  core = transposed(core.view());
+  const std::vector<Index> row_class = merge_equal_rows(core, pace);
+  core = transposed(core.view(), team);
+  const std::vector<Index> segment_class = merge_equal_rows(core, pace);
+  core = transposed(core.view(), team);
   std::vector<Index> col_class(mask.segments.cols);
   for (Index segment = 0; segment < spans.cols; ++segment) {
     for (const Index j : mask.segments.row(segment)) col_class[j] = segment_class[segment];
@@ -175,7 +193,7 @@ Twins merge_twins(const Runs& mask, const linalg::Team& team) {
   return twins;
 }
 
-Forms::Forms(Runs mask, const linalg::Team& team) : given(std::move(mask)) {
+Forms::Forms(Runs mask, const Team& team) : given(std::move(mask)) {
   const Offset entries = given.entries();
   const bool few_runs = given.count() <= kFewRuns * given.spans.rows;
   const bool short_runs = entries < kShortestMeanRun * given.count();

@@ -5,10 +5,14 @@
 #include <span>
 #include <vector>
 
-#include "maskopt/linalg/team.hpp"
+#include "maskopt/graph/memory.hpp"
+#include "maskopt/linalg/pacer.hpp"
 #include "maskopt/solvers/decompose.hpp"
 
 namespace maskopt::blocky {
+
+using linalg::Pacer;
+using linalg::Team;
 
 /// The most entries that are ever listed one by one, unless the caller listed them.
 constexpr Offset kMostEntries = Offset{1} << 27;
@@ -18,7 +22,7 @@ inline void end_row(Pattern& pattern) {
   ++pattern.rows;
 }
 
-Pattern transposed(const PatternView& pattern);
+Pattern transposed(const PatternView& pattern, const Team& team);
 
 /// Row g lists the positions whose label is g. The label -1 is left out.
 Pattern group_by_label(std::span<const Index> labels, Index groups);
@@ -39,8 +43,12 @@ struct Runs {
 };
 
 /// These check their input, and keep the columns in order.
-Runs to_runs(const PatternView& mask);
-Runs to_runs(const Intervals& mask);
+Runs to_runs(const PatternView& mask, const Team& team);
+Runs to_runs(const Intervals& mask, const Team& team);
+
+/// Throws std::invalid_argument for a side past the limit, and NotEnoughMemory unless the lists
+/// with a place for each row or column fit.
+void check_sides(Index rows, Index cols);
 
 /// The mask with equal rows and equal columns merged, and empty ones left out.
 struct Twins {
@@ -50,10 +58,10 @@ struct Twins {
   Pattern col_members;
 };
 
-Twins merge_twins(const Runs& mask, const linalg::Team& team);
+Twins merge_twins(const Runs& mask, const Team& team);
 
 /// The mask in an order of the columns that makes its runs few and long, if one is found.
-std::optional<Runs> reorder_columns(const Twins& twins, const linalg::Team& team);
+std::optional<Runs> reorder_columns(const Twins& twins, const Team& team);
 
 /// A mask in each form that is worth searching.
 struct Forms {
@@ -61,7 +69,7 @@ struct Forms {
   std::optional<Twins> twins;
   std::optional<Runs> reordered;
 
-  Forms(Runs mask, const linalg::Team& team);
+  Forms(Runs mask, const Team& team);
   /// The orders in which rows are few enough runs for the methods that work on intervals.
   [[nodiscard]] std::vector<const Runs*> interval_orders() const;
 };

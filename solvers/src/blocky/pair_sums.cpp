@@ -14,9 +14,10 @@ constexpr Offset kMostWork = 1'200'000'000;
 /// quadratic in the steps' lengths: an input's partners are counted when its turn comes.
 class Merger {
  public:
-  explicit Merger(const Schedule& schedule)
+  Merger(const Schedule& schedule, Pacer& pace)
       : cols_(schedule.cols), holders_(cols_ + schedule.steps()), shared_(holders_.size()) {
     for (Index s = 0; s < schedule.steps(); ++s) {
+      pace(std::ssize(schedule.step(s)));
       steps_.emplace_back(schedule.step(s).begin(), schedule.step(s).end());
       for (const Index input : steps_.back()) holders_[input].push_back(s);
     }
@@ -105,8 +106,9 @@ class Merger {
 
 }  // namespace
 
-Schedule merge_pairs(const Schedule& schedule, const linalg::Team& team) {
-  Merger merger(schedule);
+Schedule merge_pairs(const Schedule& schedule, const Team& team) {
+  Pacer pace(team);
+  Merger merger(schedule, pace);
   // Each input with a bound on its best pair's count. Counts only fall, so bounds stay valid.
   std::priority_queue<std::pair<Index, Index>> queue;
   const auto offer = [&](Index input, Index bound) {
@@ -115,7 +117,7 @@ Schedule merge_pairs(const Schedule& schedule, const linalg::Team& team) {
   };
   for (Index input = 0; input < merger.inputs(); ++input) offer(input, merger.uses(input));
   while (!queue.empty() && merger.work() < kMostWork) {
-    team.poll();
+    const Offset before = merger.work();
     const Index input = queue.top().second;
     queue.pop();
     const auto [partner, count] = merger.best_partner(input);
@@ -123,11 +125,12 @@ Schedule merge_pairs(const Schedule& schedule, const linalg::Team& team) {
       offer(merger.merge(input, partner), count);
     }
     offer(input, count);
+    pace(merger.work() - before);
   }
   Schedule merged{schedule.rows, schedule.cols};
   for (const std::vector<Index>& inputs : merger.steps()) merged.add_step(inputs);
   std::ranges::copy(schedule.targets, merged.targets.begin());
-  return tidied(merged);
+  return tidied(merged, team);
 }
 
 }  // namespace maskopt::blocky

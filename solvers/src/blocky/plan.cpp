@@ -1,17 +1,17 @@
-#include <array>
 #include <cmath>
-#include <mutex>
 #include <stdexcept>
 #include <utility>
 
 #include "blocky/plan_check.hpp"
 #include "blocky/schedules.hpp"
 #include "blocky/terms.hpp"
+#include "maskopt/linalg/memo.hpp"
 
 namespace maskopt {
 namespace {
 
 using linalg::Schedule;
+using linalg::Team;
 
 // Versions the schedule apart from the terms, so that any release can use any plan's terms.
 constexpr std::int64_t kScheduleFormat = 1;
@@ -57,7 +57,7 @@ std::vector<Index> read_numbers(const PlanMembers& members, const std::string& n
 }
 
 /// Each rectangle of that sign is summed once and added to its rows.
-Schedule term_by_term(const BlockTerms& terms, Index sign) {
+Schedule term_by_term(const BlockTerms& terms, Index sign, const Team& team) {
   Schedule schedule{terms.rows(), terms.cols()};
   std::vector<Index> sum_of(terms.rectangles(), -1);
   for (Index term = 0; term < terms.count(); ++term) {
@@ -66,14 +66,14 @@ Schedule term_by_term(const BlockTerms& terms, Index sign) {
       sum_of[r] = schedule.add_step(terms.col_sides.row(static_cast<Index>(r)));
     }
   }
-  const Pattern rectangles = blocky::transposed(terms.row_sides.view());
+  const Pattern rectangles = blocky::transposed(terms.row_sides.view(), team);
   for (Index i = 0; i < terms.rows(); ++i) {
     for (const Index r : rectangles.row(i)) {
       if (sum_of[r] >= 0) schedule.inputs.push_back(sum_of[r]);
     }
     schedule.end_step(i);
   }
-  return blocky::tidied(schedule);
+  return blocky::tidied(schedule, team);
 }
 
 }  // namespace
@@ -98,16 +98,12 @@ std::string_view to_string(ProductMethod method) {
 }
 
 struct BlockPlan::State {
-  struct Lazy {
-    std::once_flag once;
-    linalg::SumProgram program;
-  };
   BlockTerms terms;
   Schedule schedule;
   ProductMethod method = ProductMethod::csr;
   double mask_error = 0;
-  /// By part, then by direction.
-  std::array<std::array<Lazy, 2>, 3> programs;
+  /// By part, and by whether it is transposed.
+  linalg::Memo<std::pair<Part, bool>, linalg::SumProgram> programs;
 };
 
 BlockPlan::BlockPlan() : state_(std::make_shared<State>()) {}
@@ -123,7 +119,7 @@ BlockPlan::BlockPlan(BlockTerms terms, Schedule schedule, ProductMethod method) 
   state_->method = method;
 }
 
-BlockPlan BlockPlan::from_members(const PlanMembers& members) {
+BlockPlan BlockPlan::from_members(const PlanMembers& members, const Team& team) {
   const auto read = [&](const char* name, auto& list) { read_list(members, name, list); };
   BlockTerms terms;
   visit_terms(terms, read);
@@ -136,9 +132,8 @@ BlockPlan BlockPlan::from_members(const PlanMembers& members) {
   if (!members.contains("schedule_format") ||
       read_numbers(members, "schedule_format", 1)[0] != kScheduleFormat) {
     blocky::check_terms(terms);
-    const linalg::Team alone;
-    const blocky::Forms mask(blocky::to_runs(blocky::add_up(terms).view()), alone);
-    blocky::Compiled compiled = blocky::compile(mask, alone);
+    const blocky::Forms mask(blocky::to_runs(blocky::add_up(terms, team).view(), team), team);
+    blocky::Compiled compiled = blocky::compile(mask, team);
     return {std::move(terms), std::move(compiled.schedule), compiled.method};
   }
   Schedule schedule{shape[0], shape[1]};
@@ -180,21 +175,19 @@ Offset BlockPlan::bytes() const {
   return count * Offset{sizeof(Index)};
 }
 
-const linalg::SumProgram& BlockPlan::program(Part part, bool transposed) const {
-  State::Lazy& lazy = state_->programs[static_cast<int>(part)][transposed ? 1 : 0];
-  std::call_once(lazy.once, [&] {
-    Schedule steps =
-        part == Part::whole ? schedule() : term_by_term(terms(), part == Part::positive ? 1 : -1);
+const linalg::SumProgram& BlockPlan::program(Part part, bool transposed, const Team& team) const {
+  return state_->programs.get({part, transposed}, [&] {
+    const Index sign = part == Part::positive ? 1 : -1;
+    Schedule steps = part == Part::whole ? schedule() : term_by_term(terms(), sign, team);
     if (transposed) {
-      steps = blocky::reversed(steps);
+      steps = blocky::reversed(steps, team);
       // Tables are already in the order that suits the cache.
-      if (method() != ProductMethod::dense) steps = blocky::tidied(steps);
+      if (method() != ProductMethod::dense) steps = blocky::tidied(steps, team);
     }
-    lazy.program = linalg::SumProgram(std::move(steps));
+    return linalg::SumProgram(std::move(steps), team);
   });
-  return lazy.program;
 }
 
-Pattern to_mask(const BlockPlan& plan) { return blocky::add_up(plan.terms()); }
+Pattern to_mask(const BlockPlan& plan) { return blocky::add_up(plan.terms(), Team()); }
 
 }  // namespace maskopt

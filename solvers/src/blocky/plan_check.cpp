@@ -54,9 +54,7 @@ std::vector<Index> rectangle_signs(const BlockTerms& terms) {
 }  // namespace
 
 void check_terms(const BlockTerms& terms) {
-  require(std::min(terms.rows(), terms.cols()) >= 0 &&
-              std::max(terms.rows(), terms.cols()) <= kLargestPlanSide,
-          "a side of the plan's shape is negative or above 2^26");
+  check_sides(terms.rows(), terms.cols());
   require(std::ranges::all_of(terms.signs, [](Index sign) { return sign == 1 || sign == -1; }),
           "a sign is neither 1 nor -1");
   const std::vector<Offset>& start = terms.term_start;
@@ -105,7 +103,7 @@ void check_agreement(const BlockTerms& terms, const linalg::Schedule& schedule) 
                               std::to_string(wrong - difference.begin()));
 }
 
-Pattern add_up(const BlockTerms& terms) {
+Pattern add_up(const BlockTerms& terms, const Team& team) {
   // Entries that the rectangles may cover in all: a few seconds' work, and a few gigabytes.
   constexpr double kLargestArea = 1 << 30;
   double area = 0;
@@ -113,11 +111,16 @@ Pattern add_up(const BlockTerms& terms) {
     area += static_cast<double>(terms.row_sides.row(r).size() * terms.col_sides.row(r).size());
   }
   require(area <= kLargestArea, "the plan covers more than 2^30 entries, too many to list");
+  const double most = std::min(area + static_cast<double>(terms.residual_entries()),
+                               static_cast<double>(terms.rows()) * terms.cols());
+  require_memory(most * sizeof(Index), "the list of the mask's entries");
 
   const std::vector<Index> signs = rectangle_signs(terms);
-  const Pattern rectangles = transposed(terms.row_sides.view());
+  const Pattern rectangles = transposed(terms.row_sides.view(), team);
   const Pattern residual = group_by_label(terms.residual_rows, terms.rows());
   Pattern mask{0, terms.cols()};
+  mask.columns.reserve(static_cast<Offset>(most));
+  Pacer pace(team);
   std::vector<Offset> sum(terms.cols());
   std::vector<Index> touched;
   const auto add = [&](Index column, Index value) {
@@ -130,6 +133,7 @@ Pattern add_up(const BlockTerms& terms) {
       for (const Index column : terms.col_sides.row(r)) add(column, signs[r]);
     }
     for (const Index k : residual.row(i)) add(terms.residual_cols[k], terms.residual_values[k]);
+    pace(std::ssize(touched));
     if (!std::ranges::is_sorted(touched)) std::ranges::sort(touched);
     for (const Index column : touched) {
       const Offset value = std::exchange(sum[column], 0);

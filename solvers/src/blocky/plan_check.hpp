@@ -13,6 +13,6 @@ void check_terms(const BlockTerms& terms);
 void check_agreement(const BlockTerms& terms, const linalg::Schedule& schedule);
 
 /// The sum of checked terms and their residual, which must hold only 0 and 1.
-Pattern add_up(const BlockTerms& terms);
+Pattern add_up(const BlockTerms& terms, const linalg::Team& team);
 
 }  // namespace maskopt::blocky

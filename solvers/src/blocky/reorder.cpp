@@ -16,8 +16,8 @@ constexpr Offset kMostChangesPerRow = 24;
 constexpr Index kPlaced = 1 << 29;
 
 /// The core's columns in the order visited, or nothing if the walk grows too long.
-std::optional<std::vector<Index>> walk(const Pattern& core, const linalg::Team& team) {
-  const Pattern by_column = transposed(core.view());
+std::optional<std::vector<Index>> walk(const Pattern& core, const Team& team) {
+  const Pattern by_column = transposed(core.view(), team);
   // The distance to the current column, less that column's size. The walk starts at an empty one.
   std::vector<Index> distance = column_counts(core.view());
   std::vector<Index> order;
@@ -49,7 +49,7 @@ std::optional<std::vector<Index>> walk(const Pattern& core, const linalg::Team& 
 
 }  // namespace
 
-std::optional<Runs> reorder_columns(const Twins& twins, const linalg::Team& team) {
+std::optional<Runs> reorder_columns(const Twins& twins, const Team& team) {
   const Pattern& core = twins.core;
   if (core.cols > kMostColumns) return std::nullopt;
   const std::optional<std::vector<Index>> order = walk(core, team);
@@ -62,12 +62,14 @@ std::optional<Runs> reorder_columns(const Twins& twins, const linalg::Team& team
     std::ranges::copy(twins.col_members.row(column), std::back_inserter(runs.segments.columns));
     end_row(runs.segments);
   }
-  const Pattern class_of_row = transposed(twins.row_members.view());
+  const Pattern class_of_row = transposed(twins.row_members.view(), team);
   Intervals& spans = runs.spans;
   // Shifted by one, so that both ends have a neighbour.
   std::vector<Index> held_by(core.cols + 2, -1);
+  Pacer pace(team);
   for (Index i = 0; i < spans.rows; ++i) {
     for (const Index twin : class_of_row.row(i)) {
+      pace(std::ssize(core.row(twin)));
       for (const Index column : core.row(twin)) held_by[position[column] + 1] = i;
       for (const Index column : core.row(twin)) {
         const Index at = position[column];

@@ -24,13 +24,15 @@ std::vector<Index> weights(const Pattern& members, bool weighted) {
 
 }  // namespace
 
-Residual::Residual(const Twins& mask, bool weighted)
+Residual::Residual(const Twins& mask, bool weighted, const Team& team)
     : rows_(mask.core.rows),
       row_weight_(weights(mask.row_members, weighted)),
       col_weight_(weights(mask.col_members, weighted)),
       seen_at_(mask.core.cols, -1),
-      tally_(mask.core.rows + mask.core.cols + 1) {
+      tally_(mask.core.rows + mask.core.cols + 1),
+      pace_(team) {
   for (Index i = 0; i < mask.core.rows; ++i) {
+    pace_(std::ssize(mask.core.row(i)));
     rows_[i].reserve(mask.core.row(i).size());
     for (const Index column : mask.core.row(i)) rows_[i].push_back({column, 1});
   }
@@ -48,6 +50,7 @@ void Residual::add(const Labels& term, Index times) {
     const Index label = term.rows[i];
     if (label < 0) continue;
     std::vector<Entry>& row = rows_[i];
+    pace_(std::ssize(row));
     merged_.resize(std::max(merged_.size(), row.size() + sides.row(label).size() + 1));
     // The count of work differs for each row that is visited, so it serves to mark the columns.
     const Offset now = work_ += std::ssize(row) + 1;
@@ -68,6 +71,7 @@ void Residual::add(const Labels& term, Index times) {
 std::vector<Index> Residual::order_rows(Index sign, Order order, std::uint64_t seed) {
   std::vector<std::pair<double, Index>> keyed;
   for (Index i = 0; i < std::ssize(rows_); ++i) {
+    pace_(std::ssize(rows_[i]));
     Offset mass = 0;
     for (const auto [column, value] : rows_[i]) {
       mass += Offset{col_weight_[column]} * std::max(0, sign * value);
@@ -77,7 +81,7 @@ std::vector<Index> Residual::order_rows(Index sign, Order order, std::uint64_t s
     const double weight = order == Order::heaviest_first ? static_cast<double>(mass) : 1;
     if (mass > 0) keyed.emplace_back(-jitter * weight, i);
   }
-  std::ranges::sort(keyed);
+  pace_.sort(keyed);
   std::vector<Index> rows(keyed.size());
   std::ranges::transform(keyed, rows.begin(), &std::pair<double, Index>::second);
   return rows;
@@ -126,6 +130,7 @@ void Residual::choose_rows(Labels& term, std::span<const Index> order, bool may_
     const Choice best = best_rectangle(term, i, width);
     term.rows[i] = best.label;
     work_ += std::ssize(rows_[i]) + 1;
+    pace_(std::ssize(rows_[i]));
     if (!may_start || gain_alone(term, i) <= std::max<Offset>(best.gain, 0)) continue;
     term.rows[i] = term.count++;
     width.push_back(0);
@@ -151,6 +156,7 @@ void Residual::choose_columns(Labels& term, double penalty) {
       entries += std::ssize(rows_[i]);
     }
     work_ += entries;
+    pace_(entries);
     const auto offer = [&](Index column) {
       const Offset gain = 2 * std::exchange(tally_[column], 0) - height;
       term.cols[column] += (label - term.cols[column]) * static_cast<Index>(gain > best[column]);

@@ -31,7 +31,7 @@ class Residual {
   };
 
   /// With `weighted`, a row or column of the core counts once for each twin that it stands for.
-  Residual(const Twins& mask, bool weighted);
+  Residual(const Twins& mask, bool weighted, const Team& team);
 
   /// Adds `times` × the term.
   void add(const Labels& term, Index times);
@@ -72,6 +72,7 @@ class Residual {
   /// Zero between uses. One for each column, or for each rectangle.
   std::vector<Offset> tally_;
   Offset work_ = 0;
+  Pacer pace_;
 };
 
 }  // namespace maskopt::blocky

@@ -18,10 +18,11 @@ constexpr std::uint64_t kSalt = std::uint64_t{1} << 40U;
 
 }  // namespace
 
-Schedule resplit(const Schedule& schedule) {
+Schedule resplit(const Schedule& schedule, const Team& team) {
   Offset candidates = 0;
   for (Index s = 0; s < schedule.steps(); ++s) candidates += schedule.step(s).size() > 2 ? 1 : 0;
-  if (candidates * (schedule.cols + schedule.steps()) > kMostProbes) return schedule;
+  if (candidates == 0 || candidates * (schedule.cols + schedule.steps()) > kMostProbes)
+    return schedule;
 
   std::vector<std::uint64_t> hashes(schedule.cols);
   for (Index j = 0; j < schedule.cols; ++j) hashes[j] = linalg::scramble(kSalt + j);
@@ -50,7 +51,7 @@ Schedule resplit(const Schedule& schedule) {
     }
     result.add_step(inputs, schedule.targets[s]);
   }
-  return tidied(result);
+  return tidied(result, team);
 }
 
 }  // namespace maskopt::blocky

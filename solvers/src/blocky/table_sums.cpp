@@ -43,7 +43,7 @@ Index subset_sum(Schedule& schedule, std::span<Index> table, Index first, unsign
 
 }  // namespace
 
-Schedule table_sums(const PatternView& mask, const linalg::Team& team) {
+Schedule table_sums(const PatternView& mask, const Team& team) {
   const int width = group_width(mask);
   const Index panel = (kPanelSums >> width) * width;
   Schedule schedule{mask.rows, mask.cols};
@@ -76,7 +76,7 @@ Schedule table_sums(const PatternView& mask, const linalg::Team& team) {
       so_far[i] = schedule.add_step(lookups.row(i), finished ? i : Schedule::kNoRow);
     }
   }
-  return without_copies(schedule);
+  return without_copies(schedule, team);
 }
 
 }  // namespace maskopt::blocky

@@ -13,6 +13,10 @@ struct Fit {
   /// The residual's squared norm and number of entries after 0, 1, 2, ... terms.
   std::vector<Offset> errors;
   std::vector<Offset> leftovers;
+
+  [[nodiscard]] double objective(double penalty) const {
+    return static_cast<double>(errors.back()) + penalty * terms.rectangles();
+  }
 };
 
 struct TermLimits {
@@ -23,13 +27,17 @@ struct TermLimits {
 
 /// Cuts each run into aligned blocks of 2ᵏ segments, and packs the blocks into terms, largest
 /// first. There is no fit if the residual would have too many entries to list.
-std::optional<Fit> halving_terms(const Runs& mask, const TermLimits& limits,
-                                 const linalg::Team& team);
+std::optional<Fit> halving_terms(const Runs& mask, const TermLimits& limits, const Team& team);
 
 /// Adds the term that lowers ‖R‖² + penalty × rectangles most, refits the others, and repeats.
 /// Each `attempt` draws other starts.
-Fit greedy_terms(const Twins& mask, const TermLimits& limits, int attempt,
-                 const linalg::Team& team);
+Fit greedy_terms(const Twins& mask, const TermLimits& limits, int attempt, const Team& team);
+
+inline void reserve_residual(BlockTerms& terms, Offset entries) {
+  const auto lists = {&terms.residual_rows, &terms.residual_cols, &terms.residual_values};
+  require_memory(static_cast<double>(entries * std::ssize(lists)) * sizeof(Index), "the residual");
+  for (std::vector<Index>* list : lists) list->reserve(entries);
+}
 
 /// How many numbers the terms and their residual take to save.
 Offset stored_numbers(const BlockTerms& terms);

@@ -28,6 +28,8 @@ struct Schedule {
   [[nodiscard]] std::span<const Index> step(Index s) const {
     return {inputs.data() + step_start[s], inputs.data() + step_start[s + 1]};
   }
+  /// A row for each step, and a column for each input.
+  [[nodiscard]] PatternView view() const { return {steps(), cols + steps(), step_start, inputs}; }
   /// Makes a step of the inputs pushed since the last one. Returns its number as an input.
   Index end_step(Index target = kNoRow) {
     step_start.push_back(reads());
@@ -43,24 +45,29 @@ struct Schedule {
 /// Throws std::invalid_argument unless steps read only what precedes them and no row is set twice.
 void check_schedule(const Schedule& schedule);
 
-/// `items` contiguous row-major matrices of values [cols, width], and as many outputs [rows,
-/// width].
+/// `items` row-major matrices of values [cols, width], one after another, and as many contiguous
+/// outputs [rows, width].
 template <class Real>
 struct Operands {
   const Real* values = nullptr;
   Real* out = nullptr;
   Offset items = 1;
   Offset width = 0;
+  Offset value_stride = width;  ///< From one row of values to the next.
   /// Nothing, or a number to divide each output row by. A row whose number is 0 is cleared.
   std::span<const double> divisors;
 };
 
-/// The contiguous row-major features [rows, count] and [cols, count] of linear attention.
+/// The row-major features [rows, count] and [cols, count] of linear attention.
 template <class Real>
 struct Features {
   const Real* queries = nullptr;
   const Real* keys = nullptr;
   Offset count = 0;
+  Offset query_stride = count;
+  Offset key_stride = count;
+  /// Each output row's divisor is the sum of its weights.
+  bool normalize = false;
 };
 
 class SumCode;
@@ -69,7 +76,7 @@ class SumCode;
 /// Several threads may run it at once. Results have the same bits for any team.
 class SumProgram {
  public:
-  explicit SumProgram(Schedule schedule = {});
+  explicit SumProgram(Schedule schedule = {}, const Team& team = Team());
 
   template <class Real>
   void run(const Operands<Real>& operands, const Team& team) const;
@@ -79,13 +86,11 @@ class SumProgram {
   void attend(const Features<Real>& features, const Operands<Real>& operands,
               const Team& team) const;
 
-  /// The rows that one product reads and writes.
-  [[nodiscard]] Offset work() const;
   /// The product with a vector of ones.
   [[nodiscard]] const std::vector<double>& row_sums() const;
 
  private:
-  std::shared_ptr<SumCode> code_;
+  std::shared_ptr<const SumCode> code_;
 };
 
 }  // namespace maskopt::linalg

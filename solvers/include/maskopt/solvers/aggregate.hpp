@@ -9,16 +9,19 @@
 
 namespace maskopt {
 
-/// `items` contiguous row-major matrices, one after another.
+/// `items` row-major matrices, one after another.
 template <class Real>
 struct Stack {
   Real* data = nullptr;
   Offset rows = 0;
   Offset cols = 0;
   Offset items = 1;
+  /// From one row to the next, also between items. 0 means `cols`, as it must be for an output.
+  Offset stride = 0;
 
+  [[nodiscard]] Offset step() const { return stride == 0 ? cols : stride; }
   [[nodiscard]] Offset size() const { return items * rows * cols; }
-  [[nodiscard]] Real* row(Offset item, Offset i) const { return data + (item * rows + i) * cols; }
+  [[nodiscard]] Real* row(Offset item, Offset i) const { return data + (item * rows + i) * step(); }
 };
 
 struct AggregateOptions {
@@ -56,8 +59,7 @@ AggregateResult aggregate(const BlockPlan& plan, Stack<const Real> values, Stack
                           const AggregateOptions& options = {});
 
 /// out[i] = Σⱼ A[i][j] (queries[i] · keys[j]) values[j], by default normalised. Queries and keys
-/// are the features φ(Q) and φ(K). The work space is a few arrays the size of one item's inputs,
-/// and a list of the mask's entries where that is the faster way.
+/// are the features φ(Q) and φ(K). The work space is a few arrays the size of one item's inputs.
 template <class Real>
 AggregateResult linear_attention(const BlockPlan& plan, Stack<const Real> queries,
                                  Stack<const Real> keys, Stack<const Real> values, Stack<Real> out,

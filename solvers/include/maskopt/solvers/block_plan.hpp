@@ -67,8 +67,9 @@ class BlockPlan {
   BlockPlan(BlockTerms terms, linalg::Schedule schedule, ProductMethod method);
 
   /// Checks as the constructor does. If the members hold no schedule, or one in a later format,
-  /// one is compiled from the terms.
-  static BlockPlan from_members(const PlanMembers& members);
+  /// one is compiled from the terms, which takes as long as `decompose` and polls the team.
+  static BlockPlan from_members(const PlanMembers& members,
+                                const linalg::Team& team = linalg::Team());
   /// Every name that from_members reads.
   static std::vector<std::string> member_names();
   [[nodiscard]] PlanMembers members() const;
@@ -89,7 +90,8 @@ class BlockPlan {
   /// The whole mask, or else the rectangles of the terms with one sign.
   enum class Part { whole, positive, negative };
   /// Compiled on first use.
-  [[nodiscard]] const linalg::SumProgram& program(Part part, bool transposed) const;
+  [[nodiscard]] const linalg::SumProgram& program(Part part, bool transposed,
+                                                  const linalg::Team& team) const;
 
  private:
   struct State;
