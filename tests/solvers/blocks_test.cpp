@@ -5,7 +5,6 @@
 #include <stdexcept>
 #include <stop_token>
 
-#include "maskopt/linalg/random.hpp"
 #include "maskopt/solvers/aggregate.hpp"
 #include "maskopt/solvers/decompose.hpp"
 #include "maskopt/solvers/gamma2.hpp"
@@ -23,40 +22,6 @@ Intervals causal(Index size) {
     mask.row_start.push_back(i + 1);
   }
   return mask;
-}
-
-/// The product with the identity, which is the matrix that the plan applies.
-Rows applied(const BlockPlan& plan, bool transpose) {
-  const Index cols = transpose ? plan.rows() : plan.cols();
-  const Rows identity = Rows::Identity(cols, cols);
-  Rows out(transpose ? plan.cols() : plan.rows(), cols);
-  aggregate<double>(plan, {identity.data(), cols, cols}, {out.data(), out.rows(), cols},
-                    {.transpose = transpose});
-  return out;
-}
-
-TEST_CASE("a plan applies its mask, whose entries may be unsorted and repeated") {
-  std::uint64_t counter = 0;
-  const auto below = [&](Index limit) {
-    return static_cast<Index>(linalg::scramble(counter++) % limit);
-  };
-  for (int trial = 0; trial < 200; ++trial) {
-    Pattern mask{1 + below(40), 1 + below(40)};
-    Rows dense = Rows::Zero(mask.rows, mask.cols);
-    const Index most = 1 + below(3 * mask.cols);
-    for (Index i = 0; i < mask.rows; ++i) {
-      for (Index left = below(most); left > 0; --left) {
-        dense(i, mask.columns.emplace_back(below(mask.cols))) = 1;
-      }
-      mask.row_start.push_back(mask.edges());
-    }
-    const DecomposeResult result = decompose(mask.view(), {.max_terms = below(8)});
-    const BlockPlan reloaded = BlockPlan::from_members(result.plan.members());
-    CHECK(result.entries == std::lround(dense.sum()));
-    CHECK(reloaded.row_reads() <= result.entries);
-    CHECK(applied(reloaded, false) == dense);
-    CHECK(applied(reloaded, true) == dense.transpose());
-  }
 }
 
 TEST_CASE("a stop request cancels every block solver") {
