@@ -1,94 +1,45 @@
 """Block plans beside dense BLAS and MKL's CSR, and γ₂ beside SCS."""
 
 import math
-import time
-import timeit
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import io, sparse
-from threadpoolctl import threadpool_limits
 
 import maskopt
 
 from . import masks
-from .block_peers import (
-    MklProduct,
-    chunked_attention,
-    dense_attention,
-    plain_greedy_terms,
-    scs_gamma2,
-)
-from .families import DIMENSION, Family, Matrix, dense_scores
+from .block_peers import plain_greedy_terms, scs_gamma2
+from .block_races import best_peer, gaussian, race_products
+from .block_survey import survey
+from .families import DIMENSION, Family, dense_scores
 from .measure import THREADS, best_time, report
 from .table import Case, Row, Table, Target, duration
 
 SIZES = (512, 4096)
-# Long enough for the idle threads of the library timed before to fall asleep.
-SECONDS_A_PRODUCT = 0.25
-# Beyond this many entries a dense product is out of the race.
-LARGEST_DENSE = 4096**2
-OTHER_WIDTHS = (1, 3, 16, 100)
 GRAPH_TARGETS = {"ca-HepPh": 2.5, "ca-AstroPh": 1.8}
 
 decompose = partial(maskopt.decompose, threads=THREADS)
-
-
-def _aligned(rows: int, cols: int) -> Matrix:
-    """On a cache line's boundary, as MKL advises."""
-    spare = np.zeros(rows * cols + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][: rows * cols].reshape(rows, cols)
-
-
-def _seconds(product: Callable[[], object]) -> float:
-    """The best mean over bursts of about a millisecond."""
-    calls = math.ceil(1e-3 / min(timeit.repeat(product, number=1, repeat=2)))
-    end = time.perf_counter() + SECONDS_A_PRODUCT
-    best = math.inf
-    while time.perf_counter() < end:
-        best = min(best, timeit.timeit(product, number=calls) / calls)
-    return best
 
 
 def _microseconds(seconds: dict[str, float], contenders: Iterable[str]) -> dict[str, str]:
     return {name: f"{seconds[name] * 1e6:.1f} µs" if name in seconds else "" for name in contenders}
 
 
-def _race(
-    name: str, mask: Any, width: int = DIMENSION, plan: maskopt.BlockPlan | None = None
-) -> Row:
-    """Every contender writes into the same array, which is allocated once."""
+def _race(name: str, mask: Any, width: int = DIMENSION) -> Row:
     report(name)
     csr = sparse.csr_array(mask, dtype=np.float32)
-    rows, cols = csr.shape
-    values, out = _aligned(cols, width), _aligned(rows, width)
-    values[:] = np.random.default_rng(0).standard_normal(values.shape)
-    expected = csr @ values.astype(np.float64)
-    plan = plan or decompose(csr)
-    mkl = MklProduct(csr, values, out)
-    products: dict[str, Callable[[], object]] = {
-        "maskopt": lambda: plan.aggregate(values, out=out, threads=THREADS),
-        "MKL CSR": mkl,
-    }
-    if rows * cols <= LARGEST_DENSE:
-        products["dense"] = partial(np.matmul, csr.toarray(), values, out)
-    seconds = {}
-    with threadpool_limits(THREADS):
-        for contender, product in products.items():
-            out[:] = 0
-            seconds[contender] = _seconds(product)
-            if np.linalg.norm(out - expected) > 1e-5 * np.linalg.norm(expected):
-                raise AssertionError(f"{contender} is wrong on {name}")
-    mkl.close()
-    ours, peer = seconds["maskopt"], min(seconds["MKL CSR"], seconds.get("dense", math.inf))
+    plan = decompose(csr)
+    seconds = race_products(csr, plan, gaussian(csr.shape[1], width))
+    ours, peer = seconds["maskopt"], seconds[best_peer(seconds)]
     details = {
         "method": plan.method,
         "entries": str(csr.nnz),
         "row reads": str(plan.row_reads),
-        "CSR / plan bytes": f"{(8 * csr.nnz + 4 * rows) / plan.plan_bytes:.1f}",
+        "CSR / plan bytes": f"{(8 * csr.nnz + 4 * csr.shape[0]) / plan.plan_bytes:.1f}",
         "decompose": duration(plan.seconds),
         "repaid after": str(math.ceil(plan.seconds / (peer - ours))) if ours < peer else "never",
     }
@@ -116,41 +67,6 @@ def noise(title: str, _: Sequence[Family]) -> list[Table]:
 def logits(title: str, families: Sequence[Family]) -> list[Table]:
     scores = ((family.name, dense_scores(*family.draw(512, 512))) for family in families)
     return _races(title, 0.9, ((name, s > np.quantile(s, 7 / 8)) for name, s in scores))
-
-
-def widths(title: str, _: Sequence[Family]) -> list[Table]:
-    named = {f"random 4096, {d:.1%}": masks.random_mask(4096, d) for d in (0.002, 0.01)}
-    named |= masks.irregular()
-    rows = []
-    for name, mask in named.items():
-        plan = decompose(mask)
-        speedups = {f"d = {d}": _race(name, mask, d, plan).value for d in OTHER_WIDTHS}
-        details = {width: f"{speedup:.2f}×" for width, speedup in speedups.items()}
-        rows.append(Row(name, min(speedups.values()), details))
-    return [Table(title, Target("least speed-up", 0.9), rows)]
-
-
-def attention(title: str, _: Sequence[Family]) -> list[Table]:
-    named = [each for each in _structured() if each[0].startswith(("causal", "window", "8 scat"))]
-    rows = []
-    for name, mask in [*named, ("random 512, 50%", masks.random_mask(512, 0.5))]:
-        report(name)
-        q, k, v = np.random.default_rng(0).random((3, len(mask), DIMENSION), np.float32)
-        contenders: dict[str, Callable[[], Matrix]] = {
-            "maskopt": partial(decompose(mask).linear_attention, q, k, v, threads=THREADS),
-            "dense": partial(dense_attention, mask.astype(np.float32), q, k, v),
-        }
-        if name.startswith("causal"):
-            contenders["chunked"] = partial(chunked_attention, q, k, v)
-        expected = contenders["dense"]()
-        if not all(np.allclose(each(), expected, atol=1e-4) for each in contenders.values()):
-            raise AssertionError(f"the contenders disagree on {name}")
-        with threadpool_limits(THREADS):
-            seconds = {contender: _seconds(each) for contender, each in contenders.items()}
-        details = _microseconds(seconds, ("maskopt", "dense", "chunked"))
-        ours = seconds.pop("maskopt")
-        rows.append(Row(name, min(seconds.values()) / ours, details))
-    return [Table(title, Target("speed-up", 0.9), rows)]
 
 
 def shuffles(title: str, _: Sequence[Family]) -> list[Table]:
@@ -246,12 +162,11 @@ def cases(data: Path | None) -> list[Case]:
     return [
         Case("products", "A·V on structured masks, d = 64", products),
         Case("noise", "A·V on random masks, d = 64", noise),
-        Case("widths", "A·V at other widths", widths),
-        Case("attention", "Masked linear attention, 64 features and d = 64", attention),
         Case("logits", "A·V on the top eighth of 512 × 512 logits, d = 64", logits),
         Case("matrices", "A·V on real matrices, d = 512", partial(matrices, data)),
         Case("shuffles", "Row reads with rows and columns shuffled", shuffles),
         Case("terms", "Terms without a residual, 512 × 512", terms),
         Case("gamma2", "γ₂ at 128 × 128 beside SCS", gamma2_peer),
         Case("gamma512", "γ₂ at 512 × 512", gamma2_large),
+        Case("blocks-survey", "Inputs of many kinds", survey),
     ]

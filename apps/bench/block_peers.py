@@ -49,26 +49,37 @@ def _address(array: NDArray[Any]) -> ctypes.c_void_p:
 
 
 class MklProduct:
-    """Calling it sets out = mask @ values. MKL has inspected the matrix beforehand."""
+    """Calling it sets out = mask @ values, for each item. MKL has inspected the matrix beforehand.
+
+    The rows of `values` may lie apart. A single column goes to MKL's product with a vector.
+    """
 
     def __init__(self, mask: Any, values: Matrix, out: Matrix) -> None:
-        csr = sparse.csr_array(mask, dtype=np.float32)
-        start, width = csr.indptr.astype(np.int32), values.shape[1]
+        csr = sparse.csr_array(mask, dtype=values.dtype)
+        letter, real = ("s", ctypes.c_float) if values.itemsize == 4 else ("d", ctypes.c_double)
+        start, width = csr.indptr.astype(np.int32), values.shape[-1]
         self._borrowed = (start[:-1], start[1:], csr.indices.astype(np.int32), csr.data)
-        self._handle = ctypes.c_void_p()
+        self._handle = handle = ctypes.c_void_p()
         general = _Description(_GENERAL, _LOWER, _NON_UNIT)
         lists = map(_address, self._borrowed)
-        _call("mkl_sparse_s_create_csr", ctypes.byref(self._handle), 0, *csr.shape, *lists)
-        _call("mkl_sparse_set_mm_hint", self._handle, _PLAIN, general, _ROW_MAJOR, width, 10**6)
-        _call("mkl_sparse_optimize", self._handle)
-        self._multiply = _mkl().mkl_sparse_s_mm
-        self._arguments = (
-            *(_PLAIN, ctypes.c_float(1), self._handle, general, _ROW_MAJOR),
-            *(_address(values), width, width, ctypes.c_float(0), _address(out), width),
-        )
+        _call(f"mkl_sparse_{letter}_create_csr", ctypes.byref(handle), 0, *csr.shape, *lists)
+        first, stride = (_PLAIN, real(1), handle, general), values.strides[-2] // values.itemsize
+        items = [(_address(values[at]), _address(out[at])) for at in np.ndindex(values.shape[:-2])]
+        self._calls: list[tuple[Any, ...]]
+        if stride == 1:
+            _call("mkl_sparse_set_mv_hint", handle, _PLAIN, general, 10**6)
+            self._calls = [(*first, x, real(0), y) for x, y in items]
+        else:
+            _call("mkl_sparse_set_mm_hint", handle, _PLAIN, general, _ROW_MAJOR, width, 10**6)
+            self._calls = [
+                (*first, _ROW_MAJOR, x, width, stride, real(0), y, width) for x, y in items
+            ]
+        _call("mkl_sparse_optimize", handle)
+        self._multiply = getattr(_mkl(), f"mkl_sparse_{letter}_{'mv' if stride == 1 else 'mm'}")
 
     def __call__(self) -> None:
-        self._multiply(*self._arguments)
+        for arguments in self._calls:
+            self._multiply(*arguments)
 
     def close(self) -> None:
         _call("mkl_sparse_destroy", self._handle)
@@ -77,7 +88,7 @@ class MklProduct:
 def dense_attention(mask: Matrix, queries: Matrix, keys: Matrix, values: Matrix) -> Matrix:
     weights = queries @ keys.T
     weights *= mask
-    totals = weights @ np.ones((len(keys), 1), np.float32)
+    totals = weights @ np.ones((len(keys), 1), keys.dtype)
     return np.asarray(weights @ values / np.where(totals == 0, 1, totals))
 
 
@@ -85,7 +96,7 @@ def chunked_attention(queries: Matrix, keys: Matrix, values: Matrix) -> Matrix:
     """Causal linear attention: dense within each chunk, and by a running sum between chunks."""
     padded = np.pad(values, ((0, 0), (0, 1)), constant_values=1)
     q, k, v = (each.reshape(-1, _CHUNK, each.shape[1]) for each in (queries, keys, padded))
-    sums = (q @ k.mT * np.tri(_CHUNK, dtype=np.float32)) @ v
+    sums = (q @ k.mT * np.tri(_CHUNK, dtype=q.dtype)) @ v
     states = k.mT @ v
     for chunk in range(1, len(states)):
         states[chunk] += states[chunk - 1]
