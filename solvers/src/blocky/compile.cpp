@@ -26,6 +26,8 @@ constexpr Index kLoosestPair = 6;
 constexpr double kLeastSaving = 0.005;
 // Merging alternates between the two sides of the mask. Later rounds find next to nothing.
 constexpr int kMergingRounds = 2;
+// Plain rows in which the first pass saves less than this share leave the others no more to find.
+constexpr double kLeastFirstSaving = 0.02;
 
 double cost(const Schedule& schedule) {
   const auto sums = std::ranges::count(schedule.targets, Schedule::kNoRow);
@@ -70,10 +72,13 @@ Schedule merged_if_affordable(const Schedule& schedule, const Team& team) {
   return pairs <= kMostPairs ? merge_pairs(schedule, team) : tidied(schedule, team);
 }
 
-/// Shares sums among the rows, and then deliveries among the columns.
-Schedule merged_both_ways(Schedule schedule, const Team& team) {
+/// Shares sums among the rows, and then deliveries among the columns. It gives up if the first pass
+/// saves less than `least_saving`.
+Schedule merged_both_ways(Schedule schedule, double least_saving, const Team& team) {
+  const double most = (1 - least_saving) * cost(schedule);
   for (int round = 0; round < kMergingRounds; ++round) {
     schedule = merged_if_affordable(schedule, team);
+    if (round == 0 && least_saving > 0 && cost(schedule) > most) return schedule;
     schedule = reversed(merged_if_affordable(reversed(schedule, team), team), team);
   }
   return tidied(schedule, team);
@@ -111,16 +116,16 @@ Compiled compile(const Forms& mask, const Team& team) {
   }
   const double linear = kNearlyLinear * (rows + cols);
   const bool settled = best && least <= linear;
-  if (best) consider(merged_both_ways(best->schedule, team), ProductMethod::shared);
+  if (best) consider(merged_both_ways(best->schedule, 0, team), ProductMethod::shared);
   if (mask.twins) {
     const auto core = static_cast<double>(mask.twins->core.edges());
     if (!settled || core <= kNearlyLinear * linear) {
       const Schedule start = twin_sums(*mask.twins, team);
       std::array<Schedule, 2> merged;
       team.run(2, [&](int side) {
-        merged[side] =
-            side == 0 ? merged_both_ways(start, team)
-                      : tidied(reversed(merged_both_ways(reversed(start, team), team), team), team);
+        Schedule own =
+            merged_both_ways(side == 0 ? start : reversed(start, team), kLeastFirstSaving, team);
+        merged[side] = side == 0 ? std::move(own) : tidied(reversed(own, team), team);
       });
       for (Schedule& each : merged) consider(std::move(each), ProductMethod::shared);
     }

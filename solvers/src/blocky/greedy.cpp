@@ -18,6 +18,8 @@ constexpr Offset kRefittingWorkATerm = 150'000;
 constexpr Offset kShuffledTerms = 8;
 // Entries visited before no more terms are added: about a second.
 constexpr Offset kMostWork = 400'000'000;
+// Likewise rows and columns, summed over the terms. They decide in a large sparse mask.
+constexpr Offset kMostLines = 2'000'000;
 
 void add_side(Pattern& sides, std::span<const Index> twins, const Pattern& members) {
   for (const Index twin : twins) {
@@ -78,7 +80,9 @@ Fit greedy_terms(const Twins& mask, const TermLimits& limits, int attempt, const
   const Offset refitting_work = limits.penalty > 0 ? kRefittingWork : kThoroughRefittingWork;
   std::size_t turn = 0;
   std::vector<Labels> terms;
-  while (std::ssize(terms) < limits.max_terms && residual.work() < kMostWork) {
+  const Offset most_terms =
+      std::min<Offset>(limits.max_terms, 1 + kMostLines / (mask.core.rows + mask.core.cols + 1));
+  while (std::ssize(terms) < most_terms && residual.work() < kMostWork) {
     Labels next = fitted(residual.blank(1));
     const auto offer = [&](Labels other) {
       if (other.gain > next.gain) next = std::move(other);

@@ -19,9 +19,12 @@ constexpr Offset kSmallMask = 1 << 20;
 // A run costs two reads, so shorter ones save little.
 constexpr Offset kShortestMeanRun = 3;
 
-// The most memory that was measured for each row and column, and for each entry of a core.
+// Each row and column has a place in about ten lists at a time.
 constexpr double kBytesPerLine = 64;
+// The searches on a random mask were measured at 57 for each entry of its core. A row or
+// a segment, with its own vectors, takes as much as three.
 constexpr double kBytesPerEntry = 64;
+constexpr Offset kEntriesPerLine = 3;
 
 using Range = std::pair<Index, Index>;
 
@@ -169,7 +172,9 @@ Twins merge_twins(const Runs& mask, const Team& team) {
   const Intervals& spans = mask.spans;
   Offset size = 0;
   for (Offset k = 0; k < mask.count(); ++k) size += spans.ends[k] - spans.begins[k];
-  require_memory(kBytesPerEntry * static_cast<double>(size), "the search for a plan");
+  const Offset lines = Offset{spans.rows} + spans.cols;
+  require_memory(kBytesPerEntry * static_cast<double>(size + kEntriesPerLine * lines),
+                 "the search for a plan");
   Pacer pace(team);
   Pattern core{0, spans.cols};
   core.columns.reserve(size);
