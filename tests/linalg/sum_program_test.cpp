@@ -2,6 +2,8 @@
 
 #include <Eigen/Core>
 #include <cstdint>
+#include <stdexcept>
+#include <vector>
 
 #include "every_target.hpp"
 #include "maskopt/linalg/random.hpp"
@@ -57,10 +59,23 @@ Rows<Real> matrix_of(const Schedule& schedule) {
   return matrix;
 }
 
+/// Rows of up to 300 entries, some of which repeat.
+Schedule well_filled() {
+  Schedule schedule{20, 150};
+  for (Index i = 0; i < schedule.rows; ++i) {
+    for (Index k = 0; k < 300 - 15 * i; ++k) {
+      schedule.inputs.push_back(static_cast<Index>(scramble(1000 * i + k) % schedule.cols));
+    }
+    schedule.end_step(i);
+  }
+  return schedule;
+}
+
 TEST_CASE_TEMPLATE("products and attention match dense algebra at every width", Real, float,
                    double) {
   // The longest chain is summed in float64.
-  for (const Schedule& schedule : {irregular(), prefix_sums(200), prefix_sums(520)}) {
+  for (const Schedule& schedule :
+       {irregular(), well_filled(), prefix_sums(200), prefix_sums(520)}) {
     const SumProgram program(schedule);
     const Rows<Real> matrix = matrix_of<Real>(schedule);
     const Rows<Real> queries = whole_numbers<Real>(schedule.rows, 11, 1);
@@ -81,6 +96,19 @@ TEST_CASE_TEMPLATE("products and attention match dense algebra at every width", 
       });
     }
   }
+}
+
+TEST_CASE("a long product asks for a stop on its way") {
+  constexpr Index kSize = 100'000;
+  const SumProgram program(prefix_sums(kSize));
+  const std::vector<double> values(kSize, 1);
+  std::vector<double> out(kSize);
+  const Team team([&] {
+    if (out.front() > 0) throw std::runtime_error("stop");
+  });
+  CHECK_THROWS_AS(program.run(Operands<double>{values.data(), out.data(), 1, 1}, team),
+                  std::runtime_error);
+  CHECK(out.back() == 0);
 }
 
 }  // namespace

@@ -66,7 +66,8 @@ def test_threads_and_layout_change_no_bit(mask: Any) -> None:
     plan, values = maskopt.decompose(mask), gaussian(900, 333).astype(np.float32)
     alone = plan.aggregate(values, threads=1)
     assert np.allclose(alone, mask @ values.astype(float), atol=1e-4)
-    for other in (values, np.asfortranarray(values), values.astype(">f4")):
+    part = np.pad(values, ((0, 0), (3, 176)), constant_values=np.nan)[:, 3:336]
+    for other in (values, np.asfortranarray(values), values.astype(">f4"), part):
         assert np.array_equal(plan.aggregate(other, threads=2), alone)
 
 
@@ -82,12 +83,44 @@ def test_linear_attention(name: str) -> None:
     assert np.allclose(plan.linear_attention(q, k, v, normalize=False), weights @ v)
 
 
-def test_causal_attention_ignores_later_tokens() -> None:
-    plan = maskopt.decompose(window(100, 17))
-    tokens = np.exp(gaussian(3, 100, 8)).astype(np.float32)
+def test_slices_of_one_array_and_of_a_batch() -> None:
+    mask = noise(100, 100, 0.5)
+    plan, fused = maskopt.decompose(mask), np.exp(gaussian(2, 3, 100, 48))
+    for whole in (fused, fused[:, :2], fused[:, :, ::-1]):
+        q, k, v = np.split(whole, 3, axis=-1)
+        assert np.allclose(plan @ v, mask @ v)
+        expected = mask * (q @ k.swapaxes(-1, -2)) @ v
+        assert np.allclose(plan.linear_attention(q, k, v, normalize=False), expected)
+
+
+# These are computed entry by entry, from states, and in tiles.
+@pytest.mark.parametrize("mask", [window(300, 17), np.tri(300), np.tril(noise(300, 300, 0.8))])
+@pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30])
+def test_causal_attention_ignores_later_tokens(mask: Any, poison: float) -> None:
+    plan = maskopt.decompose(mask, max_terms=0)
+    tokens = np.exp(gaussian(3, 300, 40)).astype(np.float32)
     before = plan.linear_attention(*tokens)
-    tokens[:, 60:] = np.nan
-    assert np.array_equal(plan.linear_attention(*tokens)[:60], before[:60])
+    tokens[:, 170:] = poison
+    assert np.array_equal(plan.linear_attention(*tokens)[:170], before[:170])
+
+
+def test_long_causal_attention_stays_accurate_in_float32() -> None:
+    # The states are deep, and too many to hold all features at once.
+    size = 32768
+    plan = maskopt.decompose(intervals=(0, np.arange(size) + 1))
+    features = np.tile(np.linspace(0.1, 1, 40, dtype=np.float32), (size, 1))
+    values = np.full((size, 16), 0.3, np.float32)
+    assert np.allclose(plan.linear_attention(features, features, values), values, 1e-5, 0)
+    expected = np.arange(1, size + 1)[:, None] * (features[0] @ features[0]) * values
+    sums = plan.linear_attention(features, features, values, normalize=False)
+    assert np.allclose(sums, expected, 1e-5, 0)
+
+
+def test_long_rows_are_summed_accurately() -> None:
+    hubs = noise(2, 60_000, 0.5)
+    values = np.full((60_000, 3), 0.1, np.float32)
+    expected = hubs.sum(axis=1, keepdims=True) * float(values[0, 0])
+    assert np.allclose(maskopt.decompose(hubs, max_terms=0) @ values, expected, 1e-5, 0)
 
 
 @pytest.mark.parametrize("mask", [np.tri(700), window(700, 9), noise(90, 650, 0.6)])

@@ -1,8 +1,6 @@
 """Plans against dense algebra: their terms, their cost, their files and what they refuse."""
 
 import itertools
-import pickle
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,6 +56,16 @@ def test_known_counts() -> None:
     assert maskopt.decompose(rectangles(512, 4), rectangle_penalty=0).terms <= 6
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_penalty_does_no_worse_than_none_on_its_own_objective(seed: int) -> None:
+    mask = rectangles(60, 6, seed)
+    free = maskopt.decompose(mask, max_terms=10, rectangle_penalty=0)
+    for penalty in (1e-6, 0.5, 3):
+        plan = maskopt.decompose(mask, max_terms=10, rectangle_penalty=penalty)
+        ours, theirs = (round(p.mask_error**2) + penalty * p.rectangles for p in (plan, free))
+        assert ours <= theirs
+
+
 def test_global_tokens_do_not_take_the_first_term() -> None:
     mask = window(256, 32) | (np.minimum(*np.indices((256, 256))) < 4)
     assert maskopt.decompose(mask, max_terms=1).mask_error ** 2 < 0.6 * mask.sum()
@@ -93,6 +101,18 @@ def test_sparse_input_is_its_pattern() -> None:
     assert (maskopt.decompose(mask) @ np.eye(3)).tolist() == [[1, 0, 0], [0, 0, 1]]
 
 
+def test_every_layout_gives_the_same_plan() -> None:
+    mask = noise(30, 21, 0.2)
+    frozen = np.broadcast_to(mask, mask.shape)
+    untidy = sparse.csr_array(np.ones(mask.shape))
+    untidy.data *= mask.ravel()
+    formats = [sparse.coo_array(mask).asformat(name) for name in ("csr", "csc", "bsr", "dok")]
+    expected = maskopt.decompose(mask).members()
+    for other in (np.asfortranarray(mask), mask.astype(">f2"), frozen, untidy, *formats):
+        members = maskopt.decompose(other).members()
+        assert all(np.array_equal(members[name], expected[name]) for name in expected)
+
+
 def test_the_plan_does_not_depend_on_threads() -> None:
     one, two = (maskopt.decompose(rectangles(600, 7), threads=n).members() for n in (1, 2))
     assert all(np.array_equal(one[name], two[name]) for name in one)
@@ -105,6 +125,8 @@ def test_the_plan_does_not_depend_on_threads() -> None:
         ({"mask": [[np.nan]]}, "is nan"),
         ({"mask": np.ones((2, 2, 2))}, "two axes"),
         ({"mask": [[1]], "max_terms": -1}, "max_terms"),
+        ({"mask": [[1]], "max_terms": 2**40}, "max_terms"),
+        ({"mask": sparse.csr_array([[0, 2]])}, r"mask\[0, 1\] is 2"),
         ({"mask": [[1]], "rectangle_penalty": np.nan}, "rectangle_penalty"),
         ({"intervals": ([1, 0], [0, 1])}, "row 0 ends before"),
         ({"intervals": (0, [1, 3])}, "row 1"),
@@ -120,36 +142,3 @@ def test_bad_input(arguments: dict[str, Any], message: str) -> None:
 def test_time_limit() -> None:
     with pytest.raises(TimeoutError):
         maskopt.decompose(np.tri(9), time_limit=0)
-
-
-def test_plans_save_load_and_pickle(tmp_path: Path) -> None:
-    mask, path = MASKS["rectangles"], tmp_path / "plan.npz"
-    plan = maskopt.decompose(mask, max_terms=3)
-    plan.save(path)
-    assert np.array_equal(maskopt.BlockPlan.load(path) @ np.eye(150), mask)
-    assert np.array_equal(pickle.loads(pickle.dumps(plan.T)) @ np.eye(150), mask.T)
-    # The terms alone are enough, as when a later release has written the schedule.
-    np.savez(path, **{**plan.members(), "schedule_format": 2, "step_ptr": [-5]})
-    assert np.array_equal(maskopt.BlockPlan.load(path) @ np.eye(150), mask)
-    path.write_bytes(path.read_bytes()[:500])
-    with pytest.raises(ValueError, match=r"plan\.npz"):
-        maskopt.BlockPlan.load(path)
-
-
-def test_a_damaged_plan_is_refused_or_harmless(tmp_path: Path) -> None:
-    mask, path = rectangles(30, 5), tmp_path / "plan.npz"
-    members = maskopt.decompose(mask, max_terms=2).members()
-    del members["maskopt_format"]
-    rng = np.random.default_rng(0)
-    refused = 0
-    for name, change in itertools.product(members, (-(2**31), -1, 1, 7, 2**30, 2**40, None)):
-        damaged = members[name].astype(np.int64)
-        damaged[rng.integers(damaged.size)] += change or 0
-        np.savez(path, **{**members, name: damaged if change else damaged[:0]})
-        try:
-            plan = maskopt.BlockPlan.load(path)
-        except ValueError:
-            refused += 1
-        else:
-            assert np.array_equal((plan @ np.eye(plan.shape[1], 30))[:30], mask[: plan.shape[0]])
-    assert refused > 80

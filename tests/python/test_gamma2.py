@@ -81,6 +81,22 @@ def test_the_low_rank_proxy_reports_its_fit_and_true_bounds(rank: int) -> None:
     assert (result.status == "feasible") == (rank < 31)
 
 
+@pytest.mark.parametrize("tolerance", [1e-2, 1e-7])
+def test_a_large_matrix_of_low_rank_has_narrow_factors(tolerance: float) -> None:
+    left, right = np.random.default_rng(0).normal(size=(2, 200, 5))
+    matrix = left @ right[:150].T * np.geomspace(1, 1e-6, 150)
+    result = maskopt.gamma2(matrix, tolerance=tolerance)
+    assert_certified(matrix, result)
+    assert result.status == "optimal" and result.u.shape == (200, 5)
+
+
+def test_the_ends_of_the_range_of_float64() -> None:
+    tiny = maskopt.gamma2(5e-324 * linalg.hadamard(2))
+    assert (tiny.status, tiny.lower, tiny.upper) == ("feasible", 5e-324, 1e-323)
+    with pytest.raises(ValueError, match="overflows"):
+        maskopt.gamma2(1.5e308 * linalg.hadamard(4))
+
+
 def test_threads_change_no_bit() -> None:
     one, two = (maskopt.gamma2(np.tri(260), threads=count) for count in (1, 2))
     assert np.array_equal(one.u, two.u) and one.lower == two.lower

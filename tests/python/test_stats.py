@@ -54,6 +54,16 @@ def test_top_w_is_a_stable_sort(form, causal):
         assert np.array_equal(result.indices[result.indices >= 0], result.mask.indices)
 
 
+@pytest.mark.parametrize("keys", [1, 8, 32, 33])
+def test_top_w_of_short_rows_in_any_layout(keys):
+    scores = SCORES[..., :keys].round(1)
+    for other in (scores, np.asfortranarray(scores), scores.astype(">f4"), scores + 1e6):
+        assert np.array_equal(dense(maskopt.top_w(other, width=3)), best(scores, 3))
+    scores[1, 2, 69, 0] = np.inf
+    with pytest.raises(ValueError, match=r"item 5: the scores hold \+inf at row 69, column 0"):
+        maskopt.top_w(scores, width=3)
+
+
 def test_top_w_sees_what_float32_products_round_away():
     rng = np.random.default_rng(2)
     queries, keys = rng.standard_normal((2, 600, 16), np.float32)
