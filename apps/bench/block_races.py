@@ -16,10 +16,11 @@ from .block_peers import MklProduct, chunked_attention, dense_attention
 from .families import Matrix
 from .measure import THREADS
 
-# Each contender has this long. Its best burst counts, as the first ones meet the spinning threads
-# of the library timed before.
+# Each contender has this long, and its best burst counts.
 SECONDS = 0.02
 BURST_SECONDS = 5e-4
+# For so long after a dense product, the threads of OpenBLAS spin and would slow the next contender.
+SPIN_SECONDS = 0.03
 # A dense product is out of the race if it takes this many times the additions of CSR.
 MOST_DENSE_WASTE = 60
 # SciPy has one thread and no SIMD, so it wins only where a call's fixed cost decides.
@@ -64,6 +65,8 @@ def _race(contenders: Mapping[str, Callable[[], Any]], out: Matrix | None) -> di
         if not abs(result - first).max() <= 1e-4 * abs(first).max():
             raise AssertionError(f"{name} and maskopt disagree")
         seconds[name] = best_burst(work)
+    if "dense" in seconds or "chunked" in seconds:
+        time.sleep(SPIN_SECONDS)
     return seconds
 
 

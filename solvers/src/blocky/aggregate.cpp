@@ -23,6 +23,8 @@ using Part = BlockPlan::Part;
 constexpr Offset kBytesPerUnit = 64;
 // Finding a row takes as long as adding one of this length.
 constexpr Offset kLeastRowBytes = 128;
+// Writing an output, which is seldom in the cache, takes as long as this many reads.
+constexpr Offset kCostOfOutput = 3;
 
 bool drops_residual(const BlockPlan& plan, const AggregateOptions& options) {
   return options.approximate && plan.terms().residual_entries() > 0;
@@ -132,7 +134,9 @@ AggregateResult monitored(const BlockPlan& plan, const AggregateOptions& options
     const auto solve = [&](Index item, const Team& team) {
       work(Operator(plan, options, team), item, team);
     };
-    const Offset rows_visited = plan.row_reads() + plan.schedule().steps();
+    const Offset outputs = options.transpose ? plan.cols() : plan.rows();
+    const Offset rows_visited =
+        plan.row_reads() + plan.schedule().steps() + kCostOfOutput * outputs;
     monitor.for_each_item(rows_visited * std::max(row_bytes, kLeastRowBytes) / kBytesPerUnit,
                           std::cref(solve));
   } catch (const Interrupted& interrupted) {
