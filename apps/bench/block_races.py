@@ -59,8 +59,8 @@ def _race(contenders: Mapping[str, Callable[[], Any]], out: Matrix | None) -> di
     for name, work in contenders.items():
         if out is not None:
             out.fill(0)
-        result = work()
-        result = out if result is None else result
+        returned = work()
+        result: Any = out if returned is None else returned
         first = np.copy(result) if first is None else first
         if not abs(result - first).max() <= 1e-4 * abs(first).max():
             raise AssertionError(f"{name} and maskopt disagree")

@@ -53,7 +53,8 @@ def mask_entries(given: Any) -> Entries:
 
 def _true_entries(present: NDArray[np.bool_], name: str) -> Entries:
     shape = checked_shape(present.shape, name)
-    return Entries(shape, *_core.true_entries(packed(present, np.bool_), np.count_nonzero(present)))
+    count = int(np.count_nonzero(present))
+    return Entries(shape, *_core.true_entries(packed(present, np.bool_), count))
 
 
 def _stored_entries(matrix: Any, name: str) -> tuple[Entries, NDArray[Any]]:
