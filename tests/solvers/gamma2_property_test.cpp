@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "dice.hpp"
 #include "maskopt/solvers/gamma2.hpp"
@@ -28,10 +29,11 @@ MatrixXd random_matrix(Dice& dice) {
   const Index rank = dice.between(1, 2);
   if (kind == 1) matrix = (matrix.array() < 2 * dice.share() - 1).cast<double>();
   if (kind == 2) matrix = (2 * matrix).array().round();
-  if (kind == 3)
+  if (kind == 3) {
     matrix = matrix.leftCols(std::min(rank, cols))
                  .lazyProduct(signed_noise(std::min(rank, cols), cols, dice))
                  .eval();
+  }
   if (dice.below(4) == 0) {
     for (auto row : matrix.rowwise()) row *= std::pow(10, dice.between(-4, 4));
     for (auto column : matrix.colwise()) column *= std::pow(10, dice.between(-4, 4));
@@ -68,7 +70,10 @@ long double trace_norm(Wide matrix) {
 long double longest_row(const Wide& matrix) { return matrix.rowwise().norm().maxCoeff(); }
 
 TEST_CASE("random matrices: both bounds on gamma2 hold, and meet") {
-  for (int trial = 0; trial < trials(500); ++trial) {
+  std::vector<Index> seeds = indices(0, trials(500));
+  // On these, Anderson's extrapolation stalls.
+  seeds.insert(seeds.end(), {26072, 55228, 79911, 89675});
+  for (const Index trial : seeds) {
     CAPTURE(trial);
     Dice dice(trial);
     const MatrixXd matrix = random_matrix(dice);

@@ -24,7 +24,10 @@ constexpr double kFloorShare = 0.01;
 constexpr double kSetbackShare = 0.1;
 // The rest of the tolerance is left for the certificate's allowances.
 constexpr double kGapShare = 0.9;
-// Iterations without a smaller gap, after which only rounding is left.
+// Where weight drifts steadily between nearly equal rows, the extrapolation can point backwards.
+// After this many iterations without a smaller gap, momentum takes over from it.
+constexpr int kStall = 50;
+// After this many, only rounding is left.
 constexpr int kPatience = 1000;
 // The last sweep leaves about the square of this.
 constexpr double kFinalCosine = 1e-7;
@@ -51,8 +54,7 @@ class Weights {
 
   /// `excess` is each factor row's squared norm over the lower bound: 1 or less at the optimum.
   void step(const VectorXd& excess) {
-    const VectorXd logs = excess.array().max(std::numeric_limits<double>::min()).log();
-    const VectorXd aim = normalised(logs_ + kOverRelaxation * logs);
+    const VectorXd aim = plain_step(excess, kOverRelaxation);
     const VectorXd move = aim - logs_;
     if (remembered_ >= 0) {
       aim_changes_.col(remembered_ % kMemory) = aim - aim_;
@@ -75,6 +77,17 @@ class Weights {
     if (jump.allFinite()) logs_ = normalised(aim - jump.cwiseMax(-1).cwiseMin(1));
   }
 
+  /// In place of `step`: Nesterov's momentum, which begins anew whenever it runs downhill.
+  void coast(const VectorXd& excess) {
+    const VectorXd aim = plain_step(excess, 1);
+    const VectorXd drift = aim - aim_;
+    const bool uphill = (logs_.array().exp() * (aim - logs_).array() * drift.array()).sum() > 0;
+    streak_ = uphill ? streak_ + 1 : 0;
+    logs_ = normalised(aim + (streak_ / (streak_ + 3) * drift).cwiseMax(-1).cwiseMin(1));
+    aim_ = aim;
+    remembered_ = -1;
+  }
+
   /// Goes back to the plain step. False if the last step was one.
   bool retreat() {
     if (remembered_ <= 0) return false;
@@ -86,6 +99,11 @@ class Weights {
  private:
   static VectorXd roots(const VectorXd& logs) {
     return (0.5 * logs).array().exp().matrix().normalized();
+  }
+
+  [[nodiscard]] VectorXd plain_step(const VectorXd& excess, double power) const {
+    const VectorXd logs = excess.array().max(std::numeric_limits<double>::min()).log();
+    return normalised(logs_ + power * logs);
   }
 
   [[nodiscard]] VectorXd normalised(VectorXd logs) const {
@@ -105,6 +123,7 @@ class Weights {
   MatrixXd aim_changes_;
   MatrixXd move_changes_;
   int remembered_ = -1;
+  double streak_ = 0;
 };
 
 /// What an SVD U Σ Vᵀ says before it is certified.
@@ -150,6 +169,7 @@ Weighted ascend(Weighted start, const Reweigh& reweigh, Goal goal, Log& log,
   Weights weights(svd.root_p, svd.root_q, tolerance);
   double accepted = 0;
   double least_gap = 1;
+  bool stalled = false;
   for (int idle = 0;; ++idle) {
     reweigh(svd, weights.root_p(), weights.root_q());
     orthogonalise(svd.left, svd.right, kCosinePerRootGap * std::sqrt(least_gap), team);
@@ -167,7 +187,8 @@ Weighted ascend(Weighted start, const Reweigh& reweigh, Goal goal, Log& log,
     if (is_reached(now) || idle >= kPatience) return svd;
     if (now.lower < accepted * (1 - kSetbackShare * tolerance) && weights.retreat()) continue;
     accepted = now.lower;
-    weights.step(now.excess);
+    stalled = stalled || idle >= kStall;
+    stalled ? weights.coast(now.excess) : weights.step(now.excess);
   }
 }
 
