@@ -23,7 +23,7 @@ class Degrees:
 
 def cost_step(scores: Matrix) -> float:
     """The difference in score that one unit of cost stands for."""
-    return float(np.ptp(scores, axis=-1).max()) / COST_LEVELS
+    return (float(np.ptp(scores, axis=-1).max()) or 1) / COST_LEVELS
 
 
 def to_network(scores: Matrix, columns: NDArray[Any], keys: int, degrees: Degrees) -> Network:
