@@ -17,19 +17,39 @@ HWY_BEFORE_NAMESPACE();
 namespace maskopt::linalg::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// kCount vectors of one row of features, which stay in registers.
+// A scatter holds three strips, which at this length fit sixteen registers.
+constexpr int kStripVectors = 4;
+
+/// The features from `first` up to `end` in a row, which need not fill their last vector.
+struct Span {
+  Offset first;
+  Offset end;
+};
+
+/// kCount vectors of one row of features, which stay in registers. The last one ends with the span,
+/// and so may repeat some lanes of the one before.
 template <int kCount, class Tag>
 struct FeatureStrip {
   using Real = hn::TFromD<Tag>;
   static constexpr Offset kLanes = hn::MaxLanes(Tag());
 
+  explicit FeatureStrip(Span span) : last(span.end - span.first - kLanes) {}
+
+  Offset last;
   hn::Vec<Tag> part[kCount];  // NOLINT(modernize-avoid-c-arrays): keeps vector attributes
 
+  [[nodiscard]] HWY_INLINE Offset start(int k) const {
+    return k == 0 || k < kCount - 1 ? k * kLanes : last;
+  }
   HWY_INLINE void load(const Real* from) {
-    for (int k = 0; k < kCount; ++k) part[k] = hn::LoadU(Tag(), from + k * kLanes);
+    for (int k = 0; k < kCount; ++k) part[k] = hn::LoadU(Tag(), from + start(k));
   }
   HWY_INLINE void store(Real* to) const {
-    for (int k = 0; k < kCount; ++k) hn::StoreU(part[k], Tag(), to + k * kLanes);
+    for (int k = 0; k < kCount; ++k) hn::StoreU(part[k], Tag(), to + start(k));
+  }
+  HWY_INLINE void clear_repeated() {
+    const auto repeated = hn::FirstN(Tag(), (kCount - 1) * kLanes - last);
+    part[kCount - 1] = hn::IfThenZeroElse(repeated, part[kCount - 1]);
   }
   HWY_INLINE void clear() {
     for (int k = 0; k < kCount; ++k) part[k] = hn::Zero(Tag());
@@ -51,7 +71,7 @@ struct FeatureStrip {
       const Real* key = keys + *columns * stride;
       auto sum = hn::Mul(part[0], hn::LoadU(Tag(), key));
       for (int k = 1; k < kCount; ++k) {
-        sum = hn::MulAdd(part[k], hn::LoadU(Tag(), key + k * kLanes), sum);
+        sum = hn::MulAdd(part[k], hn::LoadU(Tag(), key + start(k)), sum);
       }
       return sum;
     } else {
@@ -65,13 +85,14 @@ struct FeatureStrip {
 
 /// The first strip writes the edges, and later ones add to them.
 template <int kCount, class Tag, class Real>
-HWY_NOINLINE void sample_strip(Tag tag, const EdgePass<Real> pass, Offset offset) {
+HWY_NOINLINE void sample_strip(Tag tag, const EdgePass<Real> pass, const Span span) {
   constexpr Offset kLanes = hn::MaxLanes(Tag());
-  const Real* keys = pass.second + offset;
+  const Real* keys = pass.second + span.first;
   const auto scale = hn::Set(tag, pass.scale);
   for (Index i = pass.first_row; i < pass.end_row; ++i) {
-    FeatureStrip<kCount, Tag> query;
-    query.load(pass.first + i * pass.width + offset);
+    FeatureStrip<kCount, Tag> query(span);
+    query.load(pass.first + i * pass.width + span.first);
+    query.clear_repeated();
     const Offset end = pass.row_start[i + 1];
     for (Offset e = pass.row_start[i]; e < end; e += kLanes) {
       const Offset count = std::min(kLanes, end - e);
@@ -84,43 +105,43 @@ HWY_NOINLINE void sample_strip(Tag tag, const EdgePass<Real> pass, Offset offset
       const auto dots = hn::Mul(scale, query.template dots<kLanes>(keys, pass.width, columns));
       Real* out = pass.out + e;
       if (count == kLanes) {
-        hn::StoreU(offset == 0 ? dots : hn::Add(dots, hn::LoadU(tag, out)), tag, out);
+        hn::StoreU(span.first == 0 ? dots : hn::Add(dots, hn::LoadU(tag, out)), tag, out);
       } else {
         std::array<Real, kLanes> lanes;
         hn::StoreU(dots, tag, lanes.data());
-        for (Offset k = 0; k < count; ++k) out[k] = offset == 0 ? lanes[k] : lanes[k] + out[k];
+        for (Offset k = 0; k < count; ++k) out[k] = span.first == 0 ? lanes[k] : lanes[k] + out[k];
       }
     }
   }
 }
 
 template <int kCount, class Tag, class Real>
-HWY_NOINLINE void gather_strip(Tag /*tag*/, const EdgePass<Real> pass, Offset offset) {
-  const Real* keys = pass.second + offset;
+HWY_NOINLINE void gather_strip(Tag /*tag*/, const EdgePass<Real> pass, const Span span) {
+  const Real* keys = pass.second + span.first;
   for (Index i = pass.first_row; i < pass.end_row; ++i) {
-    FeatureStrip<kCount, Tag> sum;
+    FeatureStrip<kCount, Tag> sum(span);
     sum.clear();
     for (Offset e = pass.row_start[i], end = pass.row_start[i + 1]; e < end; ++e) {
-      FeatureStrip<kCount, Tag> key;
+      FeatureStrip<kCount, Tag> key(span);
       key.load(keys + pass.columns[e] * pass.width);
       sum.add(pass.first[e], key);
     }
     sum.multiply(pass.scale);
-    sum.store(pass.out + i * pass.width + offset);
+    sum.store(pass.out + i * pass.width + span.first);
   }
 }
 
 template <int kCount, class Tag, class Real>
-HWY_NOINLINE void scatter_strip(Tag /*tag*/, const EdgePass<Real> pass, Offset offset) {
-  Real* keys = pass.out + offset;
+HWY_NOINLINE void scatter_strip(Tag /*tag*/, const EdgePass<Real> pass, const Span span) {
+  Real* keys = pass.out + span.first;
   for (Index i = pass.first_row; i < pass.end_row; ++i) {
-    FeatureStrip<kCount, Tag> query;
-    query.load(pass.second + i * pass.width + offset);
+    FeatureStrip<kCount, Tag> query(span);
+    query.load(pass.second + i * pass.width + span.first);
     query.multiply(pass.scale);
     for (Offset e = pass.row_start[i], end = pass.row_start[i + 1]; e < end; ++e) {
       const Index j = pass.columns[e];
       if (j < pass.first_key || j >= pass.end_key) continue;
-      FeatureStrip<kCount, Tag> sum;
+      FeatureStrip<kCount, Tag> sum(span);
       sum.load(keys + j * pass.width);
       sum.add(pass.first[e], query);
       sum.store(keys + j * pass.width);
@@ -128,14 +149,37 @@ HWY_NOINLINE void scatter_strip(Tag /*tag*/, const EdgePass<Real> pass, Offset o
   }
 }
 
-/// Runs a product on as many strips as fit in the width, and moves `offset` past them.
+/// Runs a product on a span of at most kCount vectors.
 template <int kCount, class Tag, class Real>
-void multiply_strips(Tag tag, const EdgePass<Real>& pass, Offset& offset) {
-  constexpr Offset kSize = kCount * hn::MaxLanes(Tag());
-  for (; offset + kSize <= pass.width; offset += kSize) {
-    if (pass.step == EdgeStep::sample) sample_strip<kCount>(tag, pass, offset);
-    if (pass.step == EdgeStep::gather) gather_strip<kCount>(tag, pass, offset);
-    if (pass.step == EdgeStep::scatter) scatter_strip<kCount>(tag, pass, offset);
+void multiply_strip(Tag tag, const EdgePass<Real>& pass, Span span) {
+  if constexpr (kCount > 1) {
+    if (span.end - span.first <= (kCount - 1) * FeatureStrip<kCount, Tag>::kLanes) {
+      multiply_strip<kCount - 1>(tag, pass, span);
+      return;
+    }
+  }
+  if (pass.step == EdgeStep::sample) sample_strip<kCount>(tag, pass, span);
+  if (pass.step == EdgeStep::gather) gather_strip<kCount>(tag, pass, span);
+  if (pass.step == EdgeStep::scatter) scatter_strip<kCount>(tag, pass, span);
+}
+
+/// Cuts the width into as few strips as can be, of the longest vectors that it fills.
+template <int kCount, class Tag, class Real>
+void multiply(Tag tag, const EdgePass<Real>& pass) {
+  constexpr Offset kLanes = hn::MaxLanes(Tag());
+  if constexpr (kLanes > 1) {
+    if (pass.width < kLanes) {
+      constexpr Offset kFewer = kLanes > 4 ? kLanes / 2 : 1;
+      multiply<kLanes / kFewer>(hn::CappedTag<Real, kFewer>(), pass);
+      return;
+    }
+  }
+  for (Offset first = 0; first < pass.width;) {
+    Offset end = std::min(first + kCount * kLanes, pass.width);
+    // No strip may be shorter than a vector.
+    if (end < pass.width && pass.width - end < kLanes) end -= kLanes;
+    multiply_strip<kCount>(tag, pass, {first, end});
+    first = end;
   }
 }
 
@@ -198,13 +242,7 @@ void run_edge_pass(const EdgePass<Real>& pass) {
   } else if (pass.step == EdgeStep::softmax_gradient) {
     softmax_gradient_rows(pass);
   } else {
-    const hn::ScalableTag<Real> full;
-    Offset offset = 0;
-    multiply_strips<4>(full, pass, offset);
-    multiply_strips<2>(full, pass, offset);
-    multiply_strips<1>(full, pass, offset);
-    multiply_strips<1>(hn::CappedTag<Real, 4>(), pass, offset);
-    multiply_strips<1>(hn::CappedTag<Real, 1>(), pass, offset);
+    multiply<kStripVectors>(hn::ScalableTag<Real>(), pass);
   }
 }
 

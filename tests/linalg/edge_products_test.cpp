@@ -44,7 +44,7 @@ TEST_CASE_TEMPLATE("the passes over edges agree with dense algebra", Real, float
   };
   const Matrix ones = spread(std::vector<Real>(pattern.edges(), 1));
   on_every_target([&] {
-    for (const Index width : {1, 64, 119}) {
+    for (const Index width : {1, 3, 7, 8, 13, 40, 64, 65, 119}) {
       const EdgeProduct product{mask, 1, width, 0.5};
       const Matrix queries = Matrix::Random(kRows, width);
       const Matrix keys = Matrix::Random(kCols, width);

@@ -129,8 +129,9 @@ def test_padding_changes_no_real_output(form, options):
 def test_at_full_width_any_mask_gives_dense_attention(causal):
     inputs = tokens(30, 2, 3)
     pairs = torch.rand(30, 2, 3, 3, generator=torch.manual_seed(0)) < 0.4
-    # A mask that repeats one row would pad the queries.
-    pairs[:, :, 0, 0] = ~pairs[:, :, 1, 0]
+    if causal:
+        # A mask that repeats one row would pad the queries.
+        pairs[:, :, 0, 0] = ~pairs[:, :, 1, 0]
     out = layers.balanced_attention(*inputs, pairs, is_causal=causal, width=3)
     assert_same_with_gradients(out, sdpa(*inputs, pairs.tril() if causal else pairs), inputs)
 
@@ -287,6 +288,7 @@ def test_block_mask_gives_flex_attention_the_balanced_tiles(length):
         None if length == 22 else (torch.arange(22) < torch.tensor([[22], [length]]))[:, None, None]
     )
     shared = {"width": 2, "block": 4, "enable_gqa": True}
+    shared["query_mask"] = None if padding is None else padding[:, 0, 0]
     out = flex_attention(
         q, k, v, block_mask=layers.block_mask(q, k, padding, **shared), enable_gqa=True
     )

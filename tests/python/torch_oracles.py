@@ -60,6 +60,7 @@ def padding_forms(real):
 
 
 def assert_padding_changes_nothing(layer, form, **tolerances):
+    """Padding that is NaN gets no edges, whether or not the mask tells that it is padding."""
     real = real_tokens(16)
     inputs = tokens(4, queries=16)
     spoilt = [each.where(real[:, None, :, None], torch.nan) for each in inputs]

@@ -1,14 +1,18 @@
 """The operator that solves for a balanced mask, one part of the batch at a time."""
 
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._balance import balance
-from ._mask import MaskBuilder, Rows, tiles_to_tokens
-from ._sequences import Array, Part, host_factors, host_table, parts_of
+from .._balance import BalanceResult, balance
+from .._outcome import Progress
+from ._builder import Lists, MaskBuilder
+from ._factors import DECISIVE_PRICE, Factors
+from ._mask import Rows, tiles_to_tokens
+from ._sequences import Array, Part, host_table, parts_of
 from ._tensors import to_device
 
 
@@ -60,9 +64,35 @@ def tiles(tokens: int, block: int) -> int:
     return (tokens + block - 1) // block
 
 
+class _Clock:
+    """Makes one time limit, and one rising count of progress, span the solves of all parts."""
+
+    def __init__(self, request: Request, progress: Any) -> None:
+        self._start = time.monotonic()
+        self._limit, self._progress = request.time_limit, progress
+        self._heads, self._done = request.shape[0] * request.shape[1], 0
+
+    def next_solve(self, part: Part) -> dict[str, Any]:
+        before, own = self._done, part.batch.size * part.heads.size
+        self._done += own
+        spent = time.monotonic() - self._start
+
+        def report(now: Progress) -> None:
+            fraction = (before + own * now.fraction) / self._heads
+            self._progress(Progress(now.stage, fraction, spent + now.seconds))
+
+        limit = self._limit
+        return {
+            "time_limit": max(limit - spent, 0) if limit is not None and limit > 0 else limit,
+            "progress": None if self._progress is None else report,
+        }
+
+
 def solve(request: Request, progress: Any = None) -> tuple[Tensor, ...]:
     """The mask's `row_start`, `columns` and key prices."""
-    factors = host_factors(request.query, request.key)
+    clock = _Clock(request, progress)
+    threads = torch.get_num_threads() if request.threads is None else request.threads
+    factors = Factors(request.query, request.key, request.scale)
     builder = MaskBuilder(request.shape, request.capacity)
     prices = np.zeros(request.price_shape)
     for part in parts_of(request.shape, request.attn_mask, request.query_mask, request.causal):
@@ -71,9 +101,10 @@ def solve(request: Request, progress: Any = None) -> tuple[Tensor, ...]:
         if request.block > 1:
             rows, keys = (np.arange(tiles(each.size, request.block)) for each in (rows, keys))
         result = balance(
-            **part.scores(*factors, request.scale, sign=1),
+            **factors.scores(part),
             **_degrees(request, part, rows, keys),
             **_classes(request, part, rows, keys),
+            **clock.next_solve(part),
             allowed=allowed,
             locality=request.locality,
             window=request.window,
@@ -81,17 +112,28 @@ def solve(request: Request, progress: Any = None) -> tuple[Tensor, ...]:
             block=request.block,
             causal=part.causal,
             method=request.method,
-            threads=torch.get_num_threads() if request.threads is None else request.threads,
-            time_limit=request.time_limit,
-            progress=progress,
+            threads=threads,
         )
-        mask = result.mask
-        if request.block > 1:
-            mask = _tokens_of(mask, result.shape[:2], request.block, part, allowed)
-        builder.add(mask, part.at, part.queries, part.keys)
+        lists = Lists.of(result) if request.block == 1 else _tokens_of(result, part, allowed)
+        builder.add(lists, part)
         own = result.key_prices.reshape(*result.shape[:2], -1, keys.size)
-        prices[part.at][..., keys] = _for_classes(own, prices.shape[2])
-    return to_device(request.query, builder.row_start(), builder.columns, prices)
+        part.put(prices.swapaxes(2, 3), keys, _for_classes(own, prices.shape[2]).swapaxes(2, 3))
+        if part.guests is not None:
+            terms = _terms_for_guests(request, part.guests, own)
+            builder.add(Lists.of(factors.best_keys(part.guests, *terms, threads)), part.guests)
+    return to_device(request.query, *builder.finish(), prices)
+
+
+def _terms_for_guests(request: Request, guests: Part, prices: Array) -> tuple[Array, Any, Any]:
+    """Their prices, widths and allowed pairs. A guest has no class, and no place among the keys."""
+    prices = prices.mean(axis=2)
+    prices[..., : request.global_keys] = -DECISIVE_PRICE
+    rows, block, keys = guests.queries, request.block, guests.keys.size
+    if block > 1:
+        # Tiles count real tokens, so the guests follow those.
+        prices, rows = prices[..., np.arange(keys) // block], (keys + np.arange(rows.size)) // block
+    width = np.minimum(_numbers(request.width, guests, rows), keys) * block
+    return prices, width, _allowed_pairs(request, guests)
 
 
 def _allowed_pairs(request: Request, part: Part) -> Any:
@@ -108,7 +150,7 @@ def _allowed_pairs(request: Request, part: Part) -> Any:
     if part.allowed is not None:
         raise ValueError("beside a sparse `allowed`, attn_mask may only mark padding")
     stacked = np.arange(batch * heads * queries).reshape(batch, heads, queries)
-    rows = stacked[part.at][..., part.queries].ravel() % request.allowed.shape[0]
+    rows = part.pick(stacked, part.queries).ravel() % request.allowed.shape[0]
     return Rows(request.allowed)[rows][:, part.keys]
 
 
@@ -159,25 +201,22 @@ def _classes(request: Request, part: Part, rows: Array, keys: Array) -> dict[str
 
 def _for_classes(prices: Array, count: int) -> Array:
     """Prices for another number of classes serve by their mean."""
-    mean: Array = prices.mean(axis=2, keepdims=True)
-    return prices if prices.shape[2] == count else mean
+    return prices if prices.shape[2] == count else prices.mean(axis=2, keepdims=True)
 
 
-def _tokens_of(mask: Any, heads: tuple[int, ...], block: int, part: Part, allowed: Any) -> Any:
+def _tokens_of(result: BalanceResult, part: Part, allowed: Any) -> Lists:
     """The allowed pairs of the chosen tiles."""
-    shape = (*heads, part.queries.size, part.keys.size)
-    pairs = tiles_to_tokens(mask, heads[0] * heads[1], block, *shape[2:])
-    if allowed is None:
-        return pairs
-    rows, columns = pairs.nonzero()
-    if isinstance(allowed, Rows):
-        pairs.data = allowed[rows, columns] != 0
-    else:
-        pairs.data = (
-            np.broadcast_to(allowed, shape)[(*np.unravel_index(rows, shape[:3]), columns)] != 0
-        )
-    pairs.eliminate_zeros()
-    return pairs
+    shape = (*result.shape[:2], part.queries.size, part.keys.size)
+    pairs = tiles_to_tokens(result.mask, shape[0] * shape[1], result.block, *shape[2:])
+    if allowed is not None:
+        rows, columns = pairs.nonzero()
+        if isinstance(allowed, Rows):
+            pairs.data = allowed[rows, columns] != 0
+        else:
+            at = (*np.unravel_index(rows, shape[:3]), columns)
+            pairs.data = np.broadcast_to(allowed, shape)[at] != 0
+        pairs.eliminate_zeros()
+    return Lists(pairs.indptr, pairs.indices)
 
 
 def _empty(*given: Any) -> tuple[Tensor, ...]:

@@ -14,7 +14,7 @@ from . import _device, _edges
 from ._balance_solve import Request, solve, solve_operator, tiles
 from ._fused import fused_attention
 from ._mask import SparseMask, at_edges, edge_rows, restricted
-from ._tensors import FORBIDDEN, Operands, detached, fitted, operands
+from ._tensors import Operands, detached, fitted, is_sound, operands, permits
 
 
 def balanced_attention(
@@ -39,14 +39,15 @@ def balanced_attention(
         query: [batch, heads, queries, dim]
         key: [batch, key heads, keys, dim]
         value: [batch, key heads, keys, value dim]
-        attn_mask: Boolean or additive, where −9000 or less forbids a pair. With as many queries as
-            keys, a mask of keys alone, such as [batch, 1, 1, keys], pads the queries too.
+        attn_mask: Boolean or additive, where −9000 or less forbids a pair. A mask of keys alone,
+            such as [batch, 1, 1, keys], marks padded keys. With as many queries as keys, the
+            queries at those positions stay out of the solve, and choose at its prices.
         dropout_p: Drops weights, whether or not the model is training.
         is_causal: Chooses by the causal rule, so that no row depends on a later token.
         scale: By default 1/√dim.
         enable_gqa: Lets consecutive query heads share a key head. Each still has its own mask.
-        query_mask: [batch, queries], false for padding, or True if no query is. Cross-attention
-            between padded sequences needs it.
+        query_mask: [batch, queries], false for padding, or True if no query is. Padded queries
+            get no edges, and all others take part in the solve.
         mask: In place of a solve: a `SparseMask`, or anything that `SparseMask.of` takes.
             `attn_mask`, `query_mask` and `is_causal` then remove edges from it.
         **options: `width`, and any other option of `maskopt.balance`.
@@ -221,14 +222,17 @@ def _within_limits(mask: SparseMask, given: Operands, causal: bool) -> SparseMas
     """Without the edges that the call's other arguments forbid."""
     tables = [] if given.query_mask is None else [given.query_mask]
     if given.attn_mask is not None:
-        tables.append(given.attn_mask.detach())
-        padding = given.attn_mask.shape[2] == 1 and given.shape[2] == given.shape[3]
-        if padding and given.query_mask is None:
-            tables.append(given.attn_mask.detach().mT)
+        table = given.attn_mask.detach()
+        tables.append(table)
+        if causal and table.shape[2] == 1 and given.shape[2] == given.shape[3]:
+            tables.append(table.mT)
+        elif given.may_have_guests:
+            sees_itself = permits(table.expand(-1, -1, *given.shape[2:]).diagonal(dim1=2, dim2=3))
+            tables.append((sees_itself | is_sound(given.query.detach()))[..., None])
     if not (tables or causal) or mask.columns.numel() == 0:
         return mask
-    keep = mask.columns <= edge_rows(mask) if causal else True
+    rows = edge_rows(mask) if causal or any(table.shape[2] != 1 for table in tables) else None
+    keep = mask.columns <= rows if causal else True
     for table in tables:
-        entries = at_edges(table, mask)
-        keep = keep & (entries if table.dtype == torch.bool else ~(entries <= FORBIDDEN))
+        keep = keep & permits(at_edges(table, mask, rows))
     return restricted(mask, keep)

@@ -10,7 +10,7 @@ from .. import _export
 from .._masks import as_whole
 from ._balance_solve import tiles
 from ._balanced import balanced_mask
-from ._tensors import FORBIDDEN, operands
+from ._tensors import is_sound, operands, permits
 
 
 def block_mask(
@@ -50,13 +50,18 @@ def block_mask(
 
     query_means, query_tiles = _pooled(given.query, real_queries, block)
     key_means, key_tiles = _pooled(given.key, real_keys, block)
+    if given.may_have_guests:
+        # A guest shares the tiles of the real tokens beside it. A tile of guests is a guest itself.
+        real_queries = real_keys | is_sound(given.query)
+        guest_means, _ = _pooled(given.query, real_queries, block)
+        query_means = query_means.where(query_tiles[..., None], guest_means)
     mask = balanced_mask(
         query_means,
         key_means,
         key_tiles[:, :, None],
         scale=given.scale,
         enable_gqa=enable_gqa,
-        query_mask=query_tiles,
+        query_mask=None if given.may_have_guests else query_tiles,
         **options,
     )
     query_table = real_queries.expand(batch, heads, -1).contiguous()
@@ -76,11 +81,11 @@ def block_mask(
 
 
 def _real_keys(attn_mask: Tensor) -> Tensor:
-    real = attn_mask[:, 0, :1]
-    additive = real.is_floating_point()
-    if attn_mask.shape[1:3] != (1, 1) or (additive and real[real > FORBIDDEN].any()):
+    row = attn_mask[:, 0, :1]
+    real = permits(row)
+    if attn_mask.shape[1:3] != (1, 1) or (row.is_floating_point() and row[real].any()):
         raise ValueError("block_mask takes as attn_mask only padding, [batch, 1, 1, keys]")
-    return real > FORBIDDEN if additive else real
+    return real
 
 
 def _pooled(tokens: Tensor, real: Tensor, block: int) -> tuple[Tensor, Tensor]:

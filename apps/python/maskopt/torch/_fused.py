@@ -42,6 +42,7 @@ def _gradients(
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(*inputs[:5], *output)
+    ctx.mark_non_differentiable(output[1])
     ctx.scale = inputs[5]
 
 

@@ -1,6 +1,6 @@
 """Switches a Hugging Face model to these layers, through its attention interface."""
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ._balanced import balanced_attention
 from ._decoding import History, cannot_decode
-from ._tensors import FORBIDDEN
+from ._tensors import permits
 from ._transport import transport_attention
 
 Model = TypeVar("Model", bound=torch.nn.Module)
@@ -16,30 +16,50 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 _NAME = "maskopt"
 
 
+class _Layer:
+    """What a switched module calls. Unpickling one registers the interface in that process too."""
+
+    def __init__(self, function: Callable[..., Tensor], options: dict[str, Any]) -> None:
+        from transformers import AttentionInterface, AttentionMaskInterface
+
+        AttentionInterface.register(_NAME, _attend)
+        AttentionMaskInterface.register(_NAME, _make_mask)
+        self.function, self._options = function, options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Layer, (self.function, self._options)
+
+    def options(self, causal: bool) -> dict[str, Any]:
+        """A decoder's heads rest on the first key, so it is exempt if that leaves a key to choose."""
+        if not causal or self.function is not balanced_attention:
+            return self._options
+        width, window = self._options["width"], self._options.get("window")
+        narrowest = width if isinstance(width, int) else int(torch.as_tensor(width).min())
+        forced = 1 if window is None else window + 2
+        return {"global_keys": int(narrowest > forced), **self._options}
+
+
 def use_balanced_attention(model: Model, width: Any, **options: Any) -> Model:
     """Makes every attention layer call `balanced_attention` with these options.
 
-    A decoder follows the causal rule. `model.set_attn_implementation("sdpa")` switches back.
+    A decoder follows the causal rule, by default with `global_keys=1`.
+    `model.set_attn_implementation("sdpa")` switches back.
     """
-    return _switch(model, partial(balanced_attention, width=width, **options))
+    return _switch(model, _Layer(balanced_attention, {"width": width, **options}))
 
 
 def use_transport_attention(model: Model, **options: Any) -> Model:
     """Makes every attention layer of an encoder call `transport_attention` with these options."""
-    return _switch(model, partial(transport_attention, **options))
+    return _switch(model, _Layer(transport_attention, options))
 
 
-def _switch(model: Model, layer: "partial[Tensor]") -> Model:
-    from transformers import AttentionInterface, AttentionMaskInterface
-
+def _switch(model: Model, layer: _Layer) -> Model:
     config = model.config
     if any(getattr(config, flag, False) for flag in ("is_encoder_decoder", "add_cross_attention")):
         raise ValueError(
             "a decoder with cross-attention cannot be switched: sharing out the encoder's keys "
             "would let each query depend on later ones"
         )
-    AttentionInterface.register(_NAME, _attend)
-    AttentionMaskInterface.register(_NAME, _make_mask)
     model.set_attn_implementation(_NAME)
     if config._attn_implementation != _NAME:
         raise ValueError(f"{type(model).__name__} does not use the attention interface")
@@ -90,6 +110,7 @@ def _attend(
         if others.get(name) is not None:
             raise ValueError(f"this model's attention uses {name}, which these layers lack")
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+    real_queries = _real_queries(module, query, attention_mask)
     if position_bias is not None:
         attention_mask = _with_bias(attention_mask, position_bias)
     layer = module.maskopt_attention
@@ -100,10 +121,19 @@ def _attend(
     else:
         if causal and attention_mask is not None and attention_mask.shape[2] > 1:
             _refuse_looking_ahead(attention_mask)
-        out = layer(query, key, value, attention_mask, is_causal=causal, **shared)
+        options = {"query_mask": real_queries, **layer.options(causal), **shared}
+        out = layer.function(query, key, value, attention_mask, is_causal=causal, **options)
         if causal and maskopt_cache is not None:
             _begin(module, maskopt_cache, query, key, attention_mask)
     return out.transpose(1, 2).contiguous(), None
+
+
+def _real_queries(module: Any, query: Tensor, mask: Tensor | None) -> Tensor | None:
+    """In self-attention, the padded keys are the padded queries."""
+    crosses = getattr(module, "is_cross_attention", False) or "Cross" in type(module).__name__
+    if crosses or mask is None or mask.shape[1:] != (1, 1, query.shape[2]):
+        return None
+    return permits(mask[:, 0, 0])
 
 
 def _histories(cache: Any) -> dict[int, History]:
@@ -145,12 +175,12 @@ def _continue(
         )
     if mask is not None and (mask.dtype != torch.bool or mask.shape[1:3] != (1, 1)):
         raise cannot_decode("the mask does more than mark padding")
-    options = module.maskopt_attention.keywords
+    options = module.maskopt_attention.options(causal=True)
     return history.extend(query, key, _real_tokens(mask, key), scale, options)
 
 
 def _refuse_looking_ahead(mask: Tensor) -> None:
-    if (mask if mask.dtype == torch.bool else mask > FORBIDDEN).triu(1).any():
+    if permits(mask).triu(1).any():
         raise ValueError("this decoder's mask lets tokens see later ones, unlike the causal rule")
 
 

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from .. import _core
+from ._builder import Lists
 from ._mask import stack_heads
+from ._sequences import Array
 from ._tensors import to_device, to_host
 
 
@@ -24,6 +26,16 @@ def plan_capacity(rows: int, cols: int, density: float) -> int:
     return torch.sym_min(capacity, rows * cols)  # type: ignore[no-any-return]
 
 
+def plan_edges(row_start: Tensor, columns: Tensor, mass: Tensor) -> tuple[Lists, Array]:
+    """The edges that carry mass, in float64 with all heads stacked, and the places of those."""
+    stacked, used = stack_heads(to_host(row_start), mass.shape[2])
+    carries = to_host(mass) != 0
+    if (used & ~carries).any():
+        stacked = np.append(0, carries[used].cumsum())[stacked]
+    masses = to_host(mass)[carries].astype(np.float64)
+    return Lists(stacked, to_host(columns)[carries], masses), carries
+
+
 def _gradient(
     row_start: Tensor,
     columns: Tensor,
@@ -33,19 +45,18 @@ def _gradient(
     entropy: float,
     quadratic: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    batch, heads, capacity = mass.shape
-    stacked, used = stack_heads(to_host(row_start), capacity)
-    masses, slopes = (to_host(each)[used].astype(np.float64) for each in (mass, upstream))
-    cost = np.zeros(used.shape, to_host(mass).dtype)
+    batch, heads, _ = mass.shape
+    plan, used = plan_edges(row_start, columns, mass)
+    slopes = to_host(upstream)[used].astype(np.float64)
+    cost = np.zeros(used.shape, np.float64 if mass.dtype == torch.float64 else np.float32)
     source = np.zeros((batch, heads, row_start.shape[2] - 1), cost.dtype)
     target = np.zeros((batch, heads, cols), cost.dtype)
     # A loss scaler provokes infinite gradients, and must see them come back.
     if not np.isfinite(slopes).all():
         cost[used] = source[:] = target[:] = np.nan
-    elif masses.size > 0:
-        plan = (batch * heads, cols, stacked, to_host(columns)[used], masses)
+    elif slopes.size > 0:
         cost[used], source.ravel()[:], target.ravel()[:] = _core.transport_gradient(
-            *plan, slopes, entropy, quadratic, torch.get_num_threads()
+            batch * heads, cols, *plan, slopes, entropy, quadratic, torch.get_num_threads()
         )
     first, second, third = to_device(mass, cost, source, target)
     return first, second, third

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from .._arrays import Shape
 from .._masks import as_stack
-from ._tensors import to_device, to_host
+from ._builder import Lists, MaskBuilder
+from ._tensors import to_host
 
 Rows = sparse.csr_array
 """A batch of masks or plans, stacked by rows."""
@@ -52,7 +53,7 @@ class SparseMask(NamedTuple):
         if getattr(mask, "block", 1) > 1:
             tokens = mask._tokens
             rows = tiles_to_tokens(rows, stack.items, mask.block, *tokens)
-        return stacked_mask(rows, (*(1, 1, *stack.batch)[-2:], *tokens))
+        return stacked_mask(Lists(rows.indptr, rows.indices), (*(1, 1, *stack.batch)[-2:], *tokens))
 
     def to(self, device: Any) -> "SparseMask":
         row_start, columns = self.row_start.to(device), self.columns.to(device)
@@ -76,37 +77,11 @@ def tiles_to_tokens(tiles: "Rows[Any]", items: int, block: int, queries: int, ke
     return tiles[:, np.arange(keys) // block].sorted_indices()[strips.ravel()]
 
 
-class MaskBuilder:
-    """Gathers masks that were solved on parts of a batch, without their padding."""
-
-    def __init__(self, shape: Shape, capacity: int, real: Any = None) -> None:
-        self._counts = np.zeros((*shape[:2], shape[2] + 1), np.int64)
-        self.columns = np.zeros((*shape[:2], capacity), np.int32)
-        self.values = None if real is None else np.zeros(self.columns.shape, real)
-
-    def add(self, rows: "Rows[Any]", at: Any = ..., queries: Any = None, keys: Any = None) -> None:
-        """`at` picks the heads. `queries` and `keys` list the positions of the part's tokens."""
-        counts = self._counts[at][..., 1:]
-        heads = list(np.ndindex(counts.shape[:2]))
-        height = rows.shape[0] // max(len(heads), 1)
-        in_place = keys is None or keys[-1] == len(keys) - 1
-        for item, head in enumerate(heads):
-            starts = rows.indptr[item * height : (item + 1) * height + 1]
-            columns = rows.indices[starts[0] : starts[-1]]
-            counts[head][... if queries is None else queries] = np.diff(starts)
-            self.columns[at][head][: columns.size] = columns if in_place else keys[columns]
-            if self.values is not None:
-                self.values[at][head][: columns.size] = rows.data[starts[0] : starts[-1]]
-
-    def row_start(self) -> NDArray[np.int64]:
-        return self._counts.cumsum(axis=2)
-
-
-def stacked_mask(rows: "Rows[Any]", shape: Shape) -> SparseMask:
-    ends = rows.indptr[np.arange(math.prod(shape[:2]) + 1) * shape[2]]
-    builder = MaskBuilder(shape, int(np.diff(ends).max(initial=0)))
-    builder.add(rows)
-    row_start, columns = to_device(torch.empty(0), builder.row_start(), builder.columns)
+def stacked_mask(lists: Lists, shape: Shape) -> SparseMask:
+    ends = lists.row_start[np.arange(math.prod(shape[:2]) + 1) * shape[2]]
+    builder = MaskBuilder(shape, int((ends[1:] - ends[:-1]).max(initial=0)))
+    builder.add(lists)
+    row_start, columns = map(torch.from_numpy, builder.finish())
     return SparseMask(row_start, columns, shape[3])
 
 
@@ -118,13 +93,24 @@ def edge_rows(mask: SparseMask) -> Tensor:
     return steps.scatter_add(2, inner, torch.ones_like(inner))[..., :capacity].cumsum(2)
 
 
-def at_edges(table: Tensor, mask: SparseMask) -> Tensor:
-    """The entries on the edges of a table that broadcasts to [batch, heads, queries, keys]."""
-    zero = mask.columns.new_zeros(1, 1, 1)
+def at_edges(table: Tensor, mask: SparseMask, rows: Tensor | None = None) -> Tensor:
+    """The entries on the edges of a table that broadcasts to [batch, heads, queries, keys].
+
+    `rows` are the mask's `edge_rows`, if the caller has them.
+    """
+    if table.shape[2] == 1:
+        zero = mask.columns.new_zeros(1, 1, 1)
+        return _along(table[:, :, 0], zero if table.shape[3] == 1 else mask.columns)
+    rows = edge_rows(mask) if rows is None else rows
+    if table.shape[3] == 1:
+        return _along(table[..., 0], rows)
     batch, heads = (torch.arange(length, device=table.device) for length in table.shape[:2])
-    rows = zero if table.shape[2] == 1 else edge_rows(mask)
-    columns = zero if table.shape[3] == 1 else mask.columns
-    return table[batch[:, None, None], heads[:, None], rows, columns]
+    return table[batch[:, None, None], heads[:, None], rows, mask.columns]
+
+
+def _along(values: Tensor, places: Tensor) -> Tensor:
+    leading = torch.broadcast_shapes(values.shape[:2], places.shape[:2])
+    return values.expand(*leading, -1).gather(2, places.expand(*leading, -1))
 
 
 def in_use(mask: SparseMask) -> Tensor:

@@ -63,7 +63,9 @@ class _Attention(StatefulModule):
 
     def _keep(self, state: dict[str, Tensor]) -> None:
         """Every process of a distributed run keeps the state of the first."""
-        box = [{name: tensor.cpu() for name, tensor in state.items()}]
+        # What is made in inference mode could not be saved for a later step's backward pass.
+        with torch.inference_mode(False):
+            box = [{name: each.to("cpu", copy=each.is_inference()) for name, each in state.items()}]
         if distributed.is_available() and distributed.is_initialized():
             distributed.broadcast_object_list(box, group=self.process_group, group_src=0)
         self._kept = box[0]

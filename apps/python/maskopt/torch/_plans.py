@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._plan import BlockPlan
 from . import _device
-from ._tensors import to_device, to_host, working_type
+from ._tensors import is_sound, to_device, to_host, working_type
 
 Reduction = Literal["sum", "mean"]
 
@@ -146,21 +146,35 @@ def masked_linear_attention(
     ticket, rows, cols = handle_of(plan)
     for tensor, count, name in ((q, rows, "q"), (k, cols, "k"), (v, cols, "v")):
         _check_tokens(tensor, count, name)
+    real = working_type(q, k, v)
     if enable_gqa:
-        k, v = (each.repeat_interleave(q.shape[-3] // each.shape[-3], dim=-3) for each in (k, v))
+        k, v = _for_each_head(k, q), _for_each_head(v, q)
     if attn_mask is not None:
         padding = torch.atleast_2d(attn_mask)
         if padding.dtype != torch.bool or padding.shape[-2:] != (1, cols):
             raise ValueError("attn_mask may only mark padding: boolean [batch, 1, 1, keys]")
         k, v = k.where(padding.mT, 0), v.where(padding.mT, 0)
-    real = working_type(q, k, v)
-    batch = torch.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
+        if rows == cols:
+            # NaN in a padded query would reach the gradients of real keys and values.
+            q = q.where(padding.mT | is_sound(q.detach().to(real))[..., None], 0)
+    try:
+        batch = torch.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
+    except RuntimeError:
+        shapes = [tuple(each.shape) for each in (q, k, v)]
+        raise ValueError(f"the leading axes of q, k and v do not broadcast: {shapes}") from None
     # A column of ones makes the same pass add up the weights.
     padded = torch.nn.functional.pad(v, (0, 1), value=1)
     factors = (each.to(real).expand(*batch, -1, -1) for each in (q, k, padded))
     sums = weighted_sum(*factors, ticket, False, rows)
     weights = sums[..., -1:]
     return (sums[..., :-1] / weights.masked_fill(weights == 0, torch.inf)).to(v.dtype)
+
+
+def _for_each_head(shared: Tensor, q: Tensor) -> Tensor:
+    if min(shared.ndim, q.ndim) < 3 or shared.shape[-3] == 0 or q.shape[-3] % shared.shape[-3] != 0:
+        shapes = tuple(shared.shape), tuple(q.shape)
+        raise ValueError(f"with enable_gqa, the heads of {shapes[0]} must divide {shapes[1]}'s")
+    return shared.repeat_interleave(q.shape[-3] // shared.shape[-3], dim=-3)
 
 
 def _check_tokens(tensor: Tensor, count: int, name: str) -> None:

@@ -1,8 +1,8 @@
 """Reads `attn_mask` on the host, and cuts a batch into parts without padding for the solvers."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,48 +17,41 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Part:
-    """Heads that share their real tokens and their allowed pairs."""
+    """Heads that share their real tokens and their allowed pairs. Every list ascends."""
 
-    at: tuple[slice, slice]
-    """Of the batch and of the heads."""
+    batch: Array
+    heads: Array
     queries: Array
     keys: Array
-    """The positions of the real tokens."""
-    causal: bool
+    causal: bool = False
     allowed: Array | None = None
-    """Among the real tokens, unless all pairs are."""
+    """Among these queries and keys, unless all pairs are."""
     bias: Array | None = None
-    """[real queries or 1, real keys]"""
+    """[queries or 1, keys]"""
+    guests: "Part | None" = None
+    """The queries at the positions of padded keys, unless they are known to be padding. They may
+    be real, so they get keys. They may not be, so they have no say in the solve."""
+
+    @staticmethod
+    def whole(shape: tuple[int, ...], causal: bool = False) -> "Part":
+        batch, heads, queries, keys = map(np.arange, shape)
+        return Part(batch, heads, queries, keys, causal)
 
     def pick(self, array: Array, *tokens: Array | None) -> Array:
         """The part's share of an array [batch, heads, ...], whose next axes hold those tokens.
 
         An axis of length 1 stays as it is.
         """
-        return _among(array[_broadcast_index(self.at, array)], *tokens, first_axis=2)
+        return _among(array, self.batch, self.heads, *tokens)
 
-    def scores(self, query: Array, key: Array, scale: float, sign: int) -> dict[str, Any]:
-        """The solvers' keywords for scale × q·k + bias. A dense table is multiplied by `sign`."""
-        query = _finite(self.pick(query, self.queries))
-        key = _finite(self.pick(key, self.keys))
-        if self.bias is not None and self.bias.shape[0] > 1:
-            table = sign * (scale * query @ key.swapaxes(2, 3) + self.bias)
-            return {"scores" if sign > 0 else "cost": table}
-        # The solvers divide by the root of the dimension. A bias for each key is one more.
-        root = math.sqrt(query.shape[3] + (self.bias is not None))
-        if not math.isclose(scale * root, 1, rel_tol=1e-15):
-            query = query * (scale * root)
-        if self.bias is not None:
-            query, key = _with_column(query, root), _with_column(key, self.bias.T)
-        return {"queries": query, "keys": key}
+    def put(self, array: Array, keys: Array, values: Array) -> None:
+        """Fills the part's share of an array [batch, heads, keys, ...]."""
+        array[self.batch[:, None, None], self.heads[:, None], keys] = values
 
-
-def host_factors(query: Tensor, key: Tensor) -> tuple[Array, Array]:
-    """The queries, and keys for each of their heads."""
-    queries, keys = query.numpy(force=True), key.numpy(force=True)
-    if keys.shape[1] not in (1, queries.shape[1]):
-        keys = keys.repeat(queries.shape[1] // keys.shape[1], axis=1)
-    return queries, keys
+    def head_by_head(self) -> Iterator["Part"]:
+        for batch, heads in product(self.batch[:, None], self.heads[:, None]):
+            guests = self.guests and replace(self.guests, batch=batch, heads=heads)
+            yield replace(self, batch=batch, heads=heads, guests=guests)
 
 
 def host_table(table: Tensor | None) -> Array | None:
@@ -75,61 +68,74 @@ def parts_of(
     """`shape` is [batch, heads, queries, keys]. A part with no pair is left out."""
     if 0 in shape:
         return
-    table, real = host_table(attn_mask), host_table(query_mask)
-    leading = np.broadcast_shapes((1, 1), *(x.shape[:2] for x in (table, real) if x is not None))
-    for index in np.ndindex(leading):
-        batch, heads = (
-            slice(at, at + 1) if own > 1 else slice(0, whole)
-            for at, own, whole in zip(index, leading, shape, strict=False)
+    whole = Part.whole(shape, causal)
+    if attn_mask is None and query_mask is None:
+        yield whole
+        return
+    tables = host_table(attn_mask), host_table(query_mask)
+    given = [table for table in tables if table is not None]
+    by_head = any(table.shape[1] > 1 for table in given)
+    for batch, heads in product(
+        _alike(whole.batch, given), whole.heads[:, None] if by_head else [whole.heads]
+    ):
+        pairs, real = (
+            None if table is None else table[batch[0] % len(table), heads[0] % table.shape[1]]
+            for table in tables
         )
-        pairs, queries = (
-            None if x is None else x[_broadcast_index((batch, heads), x)][0, 0]
-            for x in (table, real)
-        )
-        part = _read((batch, heads), shape[2:], pairs, queries, causal)
+        part = _read(replace(whole, batch=batch, heads=heads), pairs, real)
         if part.queries.size == 0 or part.keys.size == 0:
             continue
-        if part.bias is None or part.bias.shape[0] == 1:
-            yield part
-            continue
         # A bias on every pair needs a table of scores, so only one head is held at a time.
-        for b in range(batch.start, batch.stop):
-            for h in range(heads.start, heads.stop):
-                yield replace(part, at=(slice(b, b + 1), slice(h, h + 1)))
+        yield from [part] if part.bias is None or len(part.bias) == 1 else part.head_by_head()
 
 
-def _read(
-    at: tuple[slice, slice],
-    shape: tuple[int, ...],
-    pairs: Array | None,
-    query_mask: Array | None,
-    causal: bool,
-) -> Part:
+def _alike(batch: Array, tables: list[Array]) -> Iterable[Array]:
+    """Groups the sequences that are padded alike, so that one solve serves each group."""
+    own = [table for table in tables if len(table) > 1]
+    if any(min(table.shape[2:]) > 1 for table in own):
+        return list(batch[:, None])
+    groups: dict[bytes, list[int]] = {}
+    for item in batch.tolist():
+        groups.setdefault(b"".join(table[item].tobytes() for table in own), []).append(item)
+    return map(np.array, groups.values())
+
+
+def _read(whole: Part, pairs: Array | None, query_mask: Array | None) -> Part:
+    """What is left of `whole` under one head's masks."""
     if pairs is None:
         pairs = np.ones((1, 1), np.bool_)
     allowed = pairs if pairs.dtype == bool else ~(pairs <= FORBIDDEN)
     some_key, some_query = allowed.any(axis=1), allowed.any(axis=0)
-    keys = np.broadcast_to(some_query, shape[1:])
-    queries = np.broadcast_to(some_key, shape[:1])
-    whole = np.count_nonzero(allowed) == np.count_nonzero(some_key) * np.count_nonzero(some_query)
-    square = shape[0] == shape[1]
-    causal = causal or (square and not whole and _is_causal(allowed))
-    only_keys = whole and some_key.all()
+    queries = some_key & np.ones(whole.queries.size, np.bool_)
+    keys = some_query & np.ones(whole.keys.size, np.bool_)
+    counts = [np.count_nonzero(each) for each in (allowed, some_key, some_query)]
+    only_pads = counts[0] == counts[1] * counts[2]
+    only_pads_keys = only_pads and counts[1] == some_key.size
+    square = queries.size == keys.size
+    causal = whole.causal or (square and not only_pads and _is_causal(allowed))
+    guests = np.zeros_like(queries)
     if causal:
         # The rule takes a token as a query and a key at once.
-        whole = only_keys or (whole and np.array_equal(queries, keys))
-        queries = keys = keys if whole else queries | keys
-    elif square and only_keys and query_mask is None:
-        queries = keys
+        only_pads = only_pads_keys or (only_pads and np.array_equal(queries, keys))
+        queries = keys = keys if only_pads else queries | keys
+    elif square and query_mask is None:
+        # A pattern such as a window hides padding in the same way, if each real token sees itself.
+        if only_pads_keys or (not only_pads and np.array_equal(allowed.diagonal(), keys)):
+            queries, guests = keys, queries & ~keys
     if query_mask is not None:
         queries = queries & query_mask[:, 0]
         keys = queries if causal else keys
+    biased = pairs.dtype != bool and pairs.shape[1] > 1 and np.any(pairs, where=allowed)
+    if biased and guests.any():
+        guests &= pairs.max(axis=1) < np.inf
+    columns = keys.nonzero()[0]
 
-    rows, columns = np.flatnonzero(queries), np.flatnonzero(keys)
-    bias = None
-    if pairs.dtype != bool and pairs.shape[1] > 1 and np.any(pairs, where=allowed):
-        bias = _among(pairs, rows, columns)
-    return Part(at, rows, columns, causal, None if whole else _among(allowed, rows, columns), bias)
+    def part(rows: Array, guests: Part | None = None) -> Part:
+        own = None if only_pads else _among(allowed, rows, columns)
+        bias = _among(pairs, rows, columns) if biased else None
+        return Part(whole.batch, whole.heads, rows, columns, causal, own, bias, guests)
+
+    return part(queries.nonzero()[0], part(guests.nonzero()[0]) if guests.any() else None)
 
 
 def _is_causal(allowed: Array) -> bool:
@@ -140,28 +146,12 @@ def _is_causal(allowed: Array) -> bool:
     return bool((last <= seeing).all() and (first < seeing).any())
 
 
-def _broadcast_index(at: tuple[slice, slice], array: Array) -> tuple[slice, ...]:
-    pairs = zip(at, array.shape, strict=False)
-    return tuple(each if length > 1 else slice(None) for each, length in pairs)
-
-
-def _among(array: Array, *tokens: Array | None, first_axis: int = 0) -> Array:
-    """A view where the tokens are one run, as left or right padding leaves them."""
-    for axis, chosen in enumerate(tokens, first_axis):
+def _among(array: Array, *lists: Array | None) -> Array:
+    """A view where each list is one run, as left or right padding leaves the tokens."""
+    for axis, chosen in enumerate(lists):
         if chosen is not None and array.shape[axis] > 1:
             run = chosen.size > 0 and chosen[-1] - chosen[0] + 1 == chosen.size
             array = array[
                 (slice(None),) * axis + (slice(chosen[0], chosen[-1] + 1) if run else chosen,)
             ]
     return array
-
-
-def _finite(factors: Array) -> Array:
-    """The solvers refuse NaN and infinity. In attention they reach those who attend to them."""
-    finite = np.isfinite(factors)
-    return factors if finite.all() else np.where(finite, factors, 0)
-
-
-def _with_column(factors: Array, column: Any) -> Array:
-    filled = np.broadcast_to(np.asarray(column, factors.dtype), (*factors.shape[:-1], 1))
-    return np.concatenate([factors, filled], axis=-1)

@@ -31,8 +31,18 @@ def working_type(*tensors: Tensor) -> torch.dtype:
     return torch.float64 if wide else torch.float32
 
 
+def permits(attn_mask: Tensor) -> Tensor:
+    """Which entries of a boolean or additive mask leave their pair allowed."""
+    return attn_mask if attn_mask.dtype == torch.bool else ~(attn_mask <= FORBIDDEN)
+
+
+def is_sound(query: Tensor) -> Tensor:
+    """Which rows have a finite squared length, and so finite scores with any like them."""
+    return query.square().sum(-1).isfinite()
+
+
 def with_axes(tensor: Tensor, count: int) -> Tensor:
-    return tensor[(None,) * (count - tensor.ndim)]
+    return tensor if tensor.ndim == count else tensor[(None,) * (count - tensor.ndim)]
 
 
 def fitted(tensor: Tensor, shape: tuple[int, ...], name: str) -> Tensor:
@@ -55,14 +65,20 @@ class Operands(NamedTuple):
     scale: float
     axes: int
     dtype: torch.dtype
-    """The caller's, which the output gets."""
+    """The output's."""
 
     @property
     def has_bias(self) -> bool:
         return self.attn_mask is not None and self.attn_mask.dtype != torch.bool
 
+    @property
+    def may_have_guests(self) -> bool:
+        """See `Part.guests`."""
+        square = self.query.shape[2] == self.key.shape[2]
+        return self.attn_mask is not None and self.query_mask is None and square
+
     def as_output(self, out: Tensor) -> Tensor:
-        return out.reshape(out.shape[4 - self.axes :]).to(self.dtype)
+        return (out if self.axes == 4 else out.reshape(out.shape[4 - self.axes :])).to(self.dtype)
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -104,15 +120,32 @@ def operands(
         flags = flags[:, None] if query.ndim == 4 and flags.ndim == 2 else flags
         query_mask = fitted(flags, shape[:3], "query_mask")[..., None]
     return Operands(
-        q.expand(batch, heads, -1, -1).contiguous().to(real),
-        k.expand(batch, -1, -1, -1).contiguous().to(real),
-        v.expand(batch, -1, -1, -1).contiguous().to(real),
+        _packed(q, batch, heads, real),
+        _packed(k, batch, k.shape[1], real),
+        _packed(v, batch, v.shape[1], real),
         attn_mask,
         query_mask,
         1 / math.sqrt(q.shape[3]) if scale is None else scale,
         max(query.ndim, key.ndim, value.ndim),
-        value.dtype,
+        _output_type(value),
     )
+
+
+def _packed(tensor: Tensor, batch: int, heads: int, real: torch.dtype) -> Tensor:
+    if tensor.shape[0] != batch or tensor.shape[1] != heads:
+        tensor = tensor.expand(batch, heads, -1, -1)
+    if tensor.dtype == real:
+        return tensor.contiguous()
+    return tensor.to(real, memory_format=torch.contiguous_format)
+
+
+def _output_type(value: Tensor) -> torch.dtype:
+    """As `scaled_dot_product_attention` has it."""
+    device = value.device.type
+    narrowed = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    if narrowed and value.dtype != torch.float64:
+        return torch.get_autocast_dtype(device)
+    return value.dtype
 
 
 def _common(*tensors: Tensor, axis: int) -> int:

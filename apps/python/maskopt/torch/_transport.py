@@ -8,10 +8,13 @@ from torch import Tensor
 
 from .._transport import transport
 from . import _edges
+from ._builder import Lists, MaskBuilder
+from ._factors import Factors
 from ._implicit import default_tolerance, implicit_plan, plan_capacity
-from ._mask import MaskBuilder, SparseMask
-from ._sequences import host_factors, parts_of
+from ._mask import SparseMask
+from ._sequences import parts_of
 from ._tensors import Operands, detached, fitted, operands, to_device
+from ._transport_guests import Guests, guest_weights
 
 NOT_CAUSAL = (
     "transport attention cannot be causal: the last key could be served by the last query alone, "
@@ -25,7 +28,7 @@ class TransportWeights(NamedTuple):
 
     mask: SparseMask
     weights: Tensor
-    """On the mask's edges. Each real query's sum to 1."""
+    """On the mask's edges. Those of a query that has any sum to 1."""
     potentials: Tensor
     """[batch, heads, keys], from which a later solve can start."""
     omitted_mass: Tensor
@@ -103,7 +106,7 @@ def solve_weights(
     if target is not None:
         target = fitted(torch.as_tensor(target).to(given.query), per_key, "target")
     start = warm_start.potentials if isinstance(warm_start, TransportWeights) else warm_start
-    row_start, columns, mass, potentials, rescaling, figures = _solve_operator(
+    row_start, columns, mass, potentials, rescaling, figures, *guests = _solve_operator(
         given.query.detach(),
         given.key.detach(),
         detached(given.attn_mask),
@@ -117,9 +120,11 @@ def solve_weights(
         default_tolerance(given.query.dtype) if tolerance is None else tolerance,
     )
     mask = SparseMask(row_start, columns, keys)
-    cost = -_edges.edge_scores(given, mask)
+    scores = _edges.edge_scores(given, mask)
     shares = None if target is None else target * rescaling
-    weights = implicit_plan(cost, None, shares, row_start, columns, mass, keys, *regulariser)
+    weights = implicit_plan(-scores, None, shares, row_start, columns, mass, keys, *regulariser)
+    if given.may_have_guests and mass.numel() > 0:
+        weights = weights + guest_weights(mask, mass, scores, shares, guests, *regulariser)
     return TransportWeights(mask, weights, potentials, figures[0], figures[1], figures[2].long())
 
 
@@ -137,12 +142,14 @@ def _solve(
     density: float,
     tolerance: float,
 ) -> list[Tensor]:
-    """The mask, its weights, the potentials, the factors on `target`, and the three figures."""
+    """The mask, its masses, the potentials, the factors on `target`, three figures, and guests."""
     shape = (*query.shape[:3], key.shape[2])
-    factors = host_factors(query, key)
-    builder = MaskBuilder(shape, capacity, factors[0].dtype)
+    real = np.float64 if query.dtype == torch.float64 else np.float32
+    factors = Factors(query, key, scale)
+    builder = MaskBuilder(shape, capacity)
+    guests = Guests(shape, real)
     potentials = np.zeros((*shape[:2], shape[3]))
-    rescaling = np.zeros(potentials.shape, factors[0].dtype)
+    rescaling = np.zeros(potentials.shape, real)
     shares = np.ones((1, 1, 1)) if target is None else target.double().numpy(force=True)
     omitted = total = residual = steps = 0.0
     for part in parts_of(shape, attn_mask, query_mask, causal=False):
@@ -154,7 +161,7 @@ def _solve(
         factor = part.queries.size / own.sum(axis=2, keepdims=True)
         start = None if warm_start is None else part.pick(warm_start.numpy(force=True), part.keys)
         result = transport(
-            **part.scores(*factors, scale, sign=-1),
+            **factors.scores(part, sign=-1),
             source=np.ones(part.queries.size),
             target=own * factor,
             allowed=part.allowed,
@@ -165,16 +172,17 @@ def _solve(
             warm_start=start,
             threads=torch.get_num_threads(),
         )
-        builder.add(result.plan, part.at, part.queries, part.keys)
-        potentials[part.at][..., part.keys] = np.nan_to_num(result.g, neginf=0)
-        rescaling[part.at][..., part.keys] = factor
+        builder.add(Lists.of(result), part)
+        part.put(potentials, part.keys, np.where(result.g > -np.inf, result.g, 0))
+        part.put(rescaling, part.keys, factor)
+        if part.guests is not None:
+            builder.add(guests.serve(part.guests, result, factors, density), part.guests)
         omitted += result.omitted_mass
         total += result.f.size
         residual = max(residual, result.marginal_residual)
         steps += result.iterations
-    assert builder.values is not None
     figures = np.array([omitted / max(total, 1), residual, steps])
-    arrays = (builder.row_start(), builder.columns, builder.values, potentials, rescaling, figures)
+    arrays = (*builder.finish(real), potentials, rescaling, figures, *guests.arrays)
     return list(to_device(query, *arrays))
 
 
@@ -188,6 +196,9 @@ def _empty(query: Tensor, key: Tensor, *others: Any) -> list[Tensor]:
         query.new_empty(batch, heads, key.shape[2], dtype=torch.float64),
         query.new_empty(batch, heads, key.shape[2]),
         query.new_empty(3, dtype=torch.float64),
+        query.new_empty(batch, heads, queries, dtype=torch.bool),
+        query.new_empty(batch, heads, key.shape[2]),
+        query.new_empty(batch, heads, key.shape[2], dtype=torch.int64),
     ]
 
 

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from .._transport import transport
 from . import _edges
+from ._builder import Lists, MaskBuilder
 from ._implicit import default_tolerance, implicit_plan, plan_capacity
-from ._mask import MaskBuilder, SparseMask, at_edges, edge_rows, in_use
+from ._mask import SparseMask, at_edges, edge_rows, in_use
 from ._tensors import detached, fitted, to_device, working_type
 
 Metric = Literal["sqeuclidean", "euclidean", "cityblock"]
@@ -141,11 +142,9 @@ def _solve(
         threads=torch.get_num_threads(),
     )
     real = np.float64 if x.dtype == torch.float64 else np.float32
-    builder = MaskBuilder(result.shape, capacity, real)
-    builder.add(result.plan)
-    assert builder.values is not None
-    potentials = (result.f.astype(real), result.g.astype(real))
-    return list(to_device(x, builder.row_start(), builder.columns, builder.values, *potentials))
+    builder = MaskBuilder(result.shape, capacity)
+    builder.add(Lists.of(result))
+    return list(to_device(x, *builder.finish(real), result.f.astype(real), result.g.astype(real)))
 
 
 def _empty(x: Tensor, y: Tensor | None, *others: Any) -> list[Tensor]:
