@@ -1,5 +1,6 @@
 """Balanced attention against dense attention on the mask that `balance` gives."""
 
+import time
 import tracemalloc
 
 import numpy as np
@@ -269,6 +270,20 @@ def test_no_tensor_or_array_holds_every_pair(causal):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         layers.balanced_attention(*tokens(queries=6, keys=9), **arguments)
+
+
+def test_one_limit_and_one_count_of_progress_span_a_padded_batch():
+    q, k, _ = tokens(40, 1, 300)
+    real = torch.arange(300) < torch.arange(260, 300)[:, None]
+    seen = []
+
+    def watch(now):
+        seen.append(now.fraction)
+        time.sleep(0.02)
+
+    with pytest.raises(TimeoutError):
+        layers.balanced_mask(q, k, real[:, None, None], width=8, time_limit=0.3, progress=watch)
+    assert seen == sorted(seen)
 
 
 def test_groups_need_their_flag_and_infeasibility_keeps_its_proof():

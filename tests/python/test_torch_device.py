@@ -4,7 +4,14 @@ import pytest
 
 import maskopt
 from block_masks import noise
-from torch_oracles import real_tokens, tokens, torch, with_gradients
+from torch_oracles import (
+    assert_operators_follow_the_rules,
+    real_tokens,
+    recorded_operators,
+    tokens,
+    torch,
+    with_gradients,
+)
 
 layers = pytest.importorskip("maskopt.torch")
 
@@ -106,3 +113,12 @@ def test_the_fused_operator_compiles(route):
     layer = torch.compile(lambda *x: balanced(*x, width=3), backend="aot_eager", fullgraph=True)
     ours = with_gradients(layer(*(each.to(device) for each in inputs)), inputs)
     torch.testing.assert_close(ours, expected, check_device=False)
+
+
+def test_the_fused_operators_follow_the_rules(route):
+    _, device = route()
+    inputs = [each.to(device) for each in tokens(real=torch.float32)]
+    with recorded_operators() as calls:
+        balanced(*inputs, mask=SHARED).sum().backward()
+    assert len(calls) == 2
+    assert_operators_follow_the_rules(calls)

@@ -1,6 +1,7 @@
 """The one-line switch, on tiny models with random weights."""
 
 import copy
+import pickle
 
 import pytest
 
@@ -96,6 +97,40 @@ def test_a_cache_that_the_rule_cannot_follow_is_refused(name, options, settings)
     model = layers.use_balanced_attention(tiny(name, "AutoModelForCausalLM"), width=3, **options)
     with pytest.raises(ValueError, match="KV cache"):
         model.generate(TEXT[:, :4], max_new_tokens=6, pad_token_id=0, eos_token_id=None, **settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "exempt"),
+    [
+        ("llama", {"width": 3}, 1),
+        ("llama", {"width": 1}, 0),
+        ("llama", {"width": 3, "window": 2}, 0),
+        ("bert", {"width": 3}, 0),
+    ],
+)
+def test_a_decoder_exempts_its_first_key_if_there_is_room(name, options, exempt):
+    model = tiny(name)
+    out = layers.use_balanced_attention(model, **options)(TEXT)[0]
+    told = layers.use_balanced_attention(model, **options, global_keys=exempt)(TEXT)[0]
+    assert torch.equal(out, told)
+
+
+def test_an_unpickled_model_registers_the_interface(monkeypatch):
+    model = layers.use_balanced_attention(tiny("llama"), width=3)
+    expected, saved = model(TEXT, attention_mask=REAL)[0], pickle.dumps(model)
+    for interface in (transformers.AttentionInterface, transformers.AttentionMaskInterface):
+        monkeypatch.delitem(interface._global_mapping, "maskopt")
+    assert torch.equal(pickle.loads(saved)(TEXT, attention_mask=REAL)[0], expected)
+
+
+@pytest.mark.parametrize("real", [torch.float32, torch.bfloat16])
+def test_a_long_prompt_is_followed_under_autocast(real):
+    model = layers.use_balanced_attention(tiny("gpt2", n_layer=1).float(), width=4)
+    text = torch.randint(3, 50, (2, 150), generator=torch.manual_seed(0))
+    with torch.inference_mode(), torch.autocast("cpu", enabled=real == torch.bfloat16):
+        cache = model(text[:, :-1]).past_key_values
+        last = model(text[:, -1:], cache=cache)[0]
+        torch.testing.assert_close(last, model(text)[0][:, -1:], atol=0.02, rtol=0)
 
 
 def test_what_would_leak_is_refused():

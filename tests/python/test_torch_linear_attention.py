@@ -39,6 +39,9 @@ def test_groups_padding_and_a_feature_map():
     out = layer(q, k, v.where(real[:, None], torch.nan), real, enable_gqa=True)
     assert_same_with_gradients(out, expected, inputs)
     assert torch.autograd.gradcheck(lambda *x: layer(*x, enable_gqa=True), inputs, fast_mode=True)
+    for grouped in (False, True):
+        with pytest.raises(ValueError, match="divide" if grouped else "broadcast"):
+            layer(q[:, :3], k, v, enable_gqa=grouped)
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean"])

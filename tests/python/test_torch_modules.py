@@ -1,12 +1,22 @@
 """The modules' state, and the layers under torch.compile and DistributedDataParallel."""
 
+import copy
 import io
+import pickle
 
 import pytest
 
 import maskopt
 from block_masks import noise
-from torch_oracles import assert_same_with_gradients, real_tokens, tokens, torch
+from torch_oracles import (
+    assert_operators_follow_the_rules,
+    assert_same_with_gradients,
+    real_tokens,
+    recorded_operators,
+    tokens,
+    torch,
+    with_gradients,
+)
 
 layers = pytest.importorskip("maskopt.torch")
 
@@ -65,6 +75,7 @@ def test_checkpointing_repeats_a_step_with_its_own_mask():
 def compiled_cases():
     padding = real_tokens(12)[2:, None, None]
     mask = layers.balanced_mask(*tokens(seed=1)[:2], width=5)
+    transport = layers.TransportAttention(0.5, target=torch.ones(12).requires_grad_())
     plan = maskopt.decompose(noise(12, 12, 0.5))
     linear, passing = (
         layers.MaskedLinearAttention(plan, torch.exp),
@@ -75,7 +86,7 @@ def compiled_cases():
         "given": lambda *x: layers.balanced_attention(
             *x, padding.float().log(), 0, True, mask=mask
         ),
-        "transport": layers.TransportAttention(0.5),
+        "transport": lambda *x: transport(*x, padding),
         "cost": lambda q, k, v: (
             layers.transport_cost(q, k) + layers.transport_cost(v.exp(), entropy=9)
         ),
@@ -90,6 +101,18 @@ def test_compiles_as_one_graph(name):
     assert_same_with_gradients(compiled(*inputs), layer(*inputs), inputs)
 
 
+@pytest.mark.parametrize("layer", [layers.BalancedAttention(3), layers.TransportAttention(0.5)])
+def test_one_graph_serves_every_batch_and_length(layer):
+    torch.compiler.reset()
+    compiled = torch.compile(layer, backend="aot_eager", fullgraph=True, dynamic=True)
+    for batch, length in ((2, 12), (3, 17), (4, 40)):
+        inputs, padding = tokens(batch, 5, length, dim=6), real_tokens(length)[:batch, None, None]
+        padding = padding.clone()
+        with torch.compiler.set_stance("default" if batch == 2 else "fail_on_recompile"):
+            out = compiled(*inputs, padding)
+        assert_same_with_gradients(out, layer(*inputs, padding), inputs)
+
+
 def test_a_compiled_function_tells_plans_apart():
     compiled = torch.compile(layers.message_passing, backend="aot_eager", fullgraph=True)
     values = tokens()[0]
@@ -98,24 +121,54 @@ def test_a_compiled_function_tells_plans_apart():
         assert torch.equal(compiled(values, plan), layers.message_passing(values, plan))
 
 
-def test_operators_describe_themselves_truly():
-    from torch.utils._python_dispatch import TorchDispatchMode
-
-    calls = {}
-
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
-            if operator.namespace == "maskopt":
-                calls[operator] = arguments
-            return operator(*arguments, **(keywords or {}))
-
-    with Recorder():
+def test_operators_follow_the_rules():
+    with recorded_operators() as calls:
         for layer in compiled_cases().values():
             layer(*tokens()).sum().backward()
-    assert len(calls) == 12
-    for operator, arguments in calls.items():
-        plain = [each.detach() if torch.is_tensor(each) else each for each in arguments]
-        torch.library.opcheck(operator, plain, test_utils=("test_schema", "test_faketensor"))
+    assert len(calls) == 14
+    assert_operators_follow_the_rules(calls)
+
+
+def stateful_modules():
+    return [
+        layers.BalancedAttention(3, refresh_every=3),
+        layers.TransportAttention(0.5, warm_start=True),
+        layers.MaskedLinearAttention(maskopt.decompose(noise(12, 12, 0.5)), torch.exp),
+    ]
+
+
+@pytest.mark.parametrize("which", range(3))
+def test_a_module_goes_on_after_inference_mode_and_so_do_its_copies(which):
+    module, twin = stateful_modules()[which], stateful_modules()[which]
+    with torch.inference_mode():
+        assert torch.equal(module(*tokens(seed=1)), twin(*tokens(seed=1)))
+    inputs = tokens()
+    expected = with_gradients(twin(*inputs), inputs)
+    for each in (copy.deepcopy(module), pickle.loads(pickle.dumps(module)), module):
+        torch.testing.assert_close(with_gradients(each(*inputs), inputs), expected)
+
+
+class Attended(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, _):
+        inputs = [each.detach() for each in tokens(1, 2, 256, dim=32, real=torch.float32)]
+        plan = maskopt.decompose(torch.ones(256, 256).tril())
+        return (
+            layers.balanced_attention(*inputs, width=32, threads=2),
+            layers.transport_attention(*inputs),
+            layers.message_passing(inputs[2], plan),
+        )
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_data_loader_worker_forked_after_the_layers_ran():
+    expected = Attended()[0]
+    loader = torch.utils.data.DataLoader(
+        Attended(), None, num_workers=1, multiprocessing_context="fork", timeout=120
+    )
+    torch.testing.assert_close(list(loader), [list(expected)])
 
 
 class Model(torch.nn.Module):

@@ -57,6 +57,23 @@ def test_it_is_served_but_changes_no_other_output(name, pattern):
     torch.testing.assert_close(ones, pairs.any(3, keepdim=True).expand_as(ones).double())
 
 
+@pytest.mark.parametrize("pattern", [NEAR, NEAR.tril()])
+def test_in_a_causal_pattern_it_takes_no_load_and_sees_no_later_key(pattern):
+    q, k, _ = tokens(4, queries=16)
+    options = {"is_causal": pattern is NEAR, "width": 2, "max_load": 2}
+    table = dense(layers.balanced_mask(q, k, KEYS & pattern, **options))
+    known = dense(layers.balanced_mask(q, k, KEYS & pattern, query_mask=REAL, **options))
+    earlier = best((q @ k.mT).where(KEYS & NEAR.tril(), -torch.inf), 2)
+    assert torch.equal(table, known.where(ROWS, earlier))
+
+
+def test_a_lone_one_may_have_forbidden_pairs_and_a_bias():
+    inputs = tokens(queries=4)
+    bias = torch.tensor([[1, 2, 3, 0], [3, 1, 2, 0], [2, 3, 1, 0], [0, 2, 3, 0]]).double().log()
+    out = layers.balanced_attention(*inputs, bias, width=4)
+    assert_same_with_gradients(out, sdpa(*inputs, bias), inputs)
+
+
 @pytest.mark.parametrize("junk", [torch.nan, torch.inf, 1e30, 3e38])
 @pytest.mark.parametrize("name", [*LAYERS, "given", "linear"])
 def test_junk_in_padding_reaches_no_real_output_or_gradient(name, junk):

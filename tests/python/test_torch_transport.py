@@ -129,3 +129,19 @@ def test_a_point_without_mass_changes_no_cost(entropy):
     out = layers.transport_cost(x, y, source=torch.tensor([0.25] * 4 + [0] * 2), entropy=entropy)
     expected = layers.transport_cost(x[:, :, :4], y, entropy=entropy)
     assert_same_with_gradients(out, expected, (x, y), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("real", [torch.float16, torch.bfloat16])
+def test_narrow_masses_agree_within_their_rounding(real):
+    costs, thirds = tokens(1, 1, 3)[0].float(), torch.ones(3, dtype=real) / 3
+    out = layers.transport_cost(costs, source=thirds)
+    torch.testing.assert_close(out, layers.transport_cost(costs), atol=0, rtol=0.01)
+    with pytest.raises(ValueError, match="total"):
+        layers.transport_cost(costs, source=1.1 * thirds)
+
+
+def test_costs_of_nothing_and_of_batches_that_differ():
+    assert layers.transport_cost(torch.ones(0, 3, 4)).shape == (0,)
+    assert layers.transport_cost(torch.ones(0, 4), torch.ones(0, 4), entropy=1) == 0
+    with pytest.raises(ValueError, match="broadcast"):
+        layers.transport_cost(torch.ones(2, 3, 4), torch.ones(3, 3, 4))

@@ -1,5 +1,7 @@
 """Inputs for the PyTorch layers, and dense formulas to hold them against."""
 
+from contextlib import contextmanager
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -69,3 +71,33 @@ def assert_padding_changes_nothing(layer, form, **tolerances):
     for item, kept in enumerate(real):
         expected[item, :, kept] = layer(*(each[item][:, kept] for each in inputs))
     assert_same_with_gradients(out, expected, inputs, **tolerances)
+
+
+@contextmanager
+def recorded_operators():
+    """The arguments with which each of the library's operators was last called."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    calls = {}
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
+            if operator.namespace == "maskopt":
+                calls[operator] = arguments
+            return operator(*arguments, **(keywords or {}))
+
+    with Recorder():
+        yield calls
+
+
+def assert_operators_follow_the_rules(calls):
+    """Schemas, aliasing, fake kernels, autograd and dynamic shapes, also on other strides."""
+    from torch.utils._pytree import tree_map_only
+
+    for operator, arguments in calls.items():
+
+        def strided(tensor, derivable="gradient" not in operator.name()):
+            turned = tensor.detach().mT.contiguous().mT if tensor.ndim > 1 else tensor.detach()
+            return turned.requires_grad_(tensor.requires_grad and derivable)
+
+        torch.library.opcheck(operator, tree_map_only(torch.Tensor, strided, arguments))

@@ -126,14 +126,17 @@ def solve(request: Request, progress: Any = None) -> tuple[Tensor, ...]:
 
 def _terms_for_guests(request: Request, guests: Part, prices: Array) -> tuple[Array, Any, Any]:
     """Their prices, widths and allowed pairs. A guest has no class, and no place among the keys."""
-    prices = prices.mean(axis=2)
+    prices, allowed = prices.mean(axis=2), _allowed_pairs(request, guests)
+    if guests.causal:
+        # The rule's last prices depend on later tokens.
+        prices, allowed = np.zeros_like(prices), allowed * (guests.keys <= guests.queries[:, None])
     prices[..., : request.global_keys] = -DECISIVE_PRICE
     rows, block, keys = guests.queries, request.block, guests.keys.size
     if block > 1:
         # Tiles count real tokens, so the guests follow those.
         prices, rows = prices[..., np.arange(keys) // block], (keys + np.arange(rows.size)) // block
     width = np.minimum(_numbers(request.width, guests, rows), keys) * block
-    return prices, width, _allowed_pairs(request, guests)
+    return prices, width, allowed
 
 
 def _allowed_pairs(request: Request, part: Part) -> Any:

@@ -168,7 +168,7 @@ def _as_tensor(given: Any, name: str) -> Tensor:
     if isinstance(given, Tensor):
         return given.detach()
     if isinstance(given, int):
-        return torch.tensor(given)
+        return torch.tensor(given, device="cpu")
     return torch.from_numpy(np.require(as_numbers(given, name), requirements=("C", "W")))
 
 

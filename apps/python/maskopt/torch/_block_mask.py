@@ -10,6 +10,7 @@ from .. import _export
 from .._masks import as_whole
 from ._balance_solve import tiles
 from ._balanced import balanced_mask
+from ._mask import Rows
 from ._tensors import is_sound, operands, permits
 
 
@@ -70,11 +71,14 @@ def block_mask(
     def is_real(b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
         return query_table[b, h, i] & key_table[b, h, j]
 
+    chosen, leading = mask.to_scipy(), (batch, heads)
+    if 0 in leading:
+        chosen, leading = Rows((query_means.shape[2], mask.keys), dtype=bool), (1, 1)
     return _export.block_mask(
-        mask.to_scipy(),
+        chosen,
         block,
         (queries, keys),
-        batch=(batch, heads),
+        batch=leading,
         mask_mod=None if attn_mask is None and query_mask is None else is_real,
         device=q.device,
     )

@@ -4,10 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _core
 from .._arrays import Shape
 from .._masks import MaskResult
 from .._transport import TransportResult
 from ._sequences import Array, Part
+
+# The least that a layer holds at once for an edge: its key, its score and its weight.
+_BYTES_PER_EDGE = 12
 
 
 class Lists(NamedTuple):
@@ -29,6 +33,8 @@ class MaskBuilder:
     """A row's place is known only once all parts are in, as the rows of two may interleave."""
 
     def __init__(self, shape: Shape, capacity: int) -> None:
+        need = float(_BYTES_PER_EDGE * shape[0] * shape[1] * capacity)
+        _core.require_memory(need, "the layer's edges")  # type: ignore[attr-defined]
         self._shape = shape[:3]
         self._capacity = capacity
         self._pieces: list[tuple[Any, Lists]] = []

@@ -1,5 +1,7 @@
 """The causal rule beside a KV cache, which holds the keys but not the queries that loaded them."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,14 @@ from torch import Tensor
 
 from .._stream import CausalStream
 from ._builder import Lists
-from ._factors import Factors
 from ._mask import SparseMask, stacked_mask
-from ._sequences import Array, Part
-from ._tensors import operands
+from ._sequences import Array
+from ._tensors import working_type
 
 # The options that mean the same however long the sequence grows.
 _STREAM_OPTIONS = ("width", "max_load", "window", "global_keys")
+# Enough rows of scores for a quick product, and few enough to stay in the cache.
+_ROWS_AT_ONCE = 64
 _NO_KEYS = np.empty(0, np.int32)
 
 
@@ -49,23 +52,14 @@ class History:
         past = key.shape[2] - new
         self._follow(_marks(key), real.numpy(force=True).copy(), past)
         self._queries.append(query.detach())
-        first = past if len(self._streams) == batch else 0
-        query = self._queries[-1] if first else torch.cat(self._queries, dim=2)
-        queries, keys = _vectors(query, key.detach()[:, :, first:], scale)
-
         rows = []
         for b in range(batch):
-            streams = self._streams.get(b) or [CausalStream(**options) for _ in range(heads)]
-            self._streams[b] = streams
-            positions = self._real[b].nonzero()[0].astype(np.int32)
-            waiting = positions[len(streams[0]) :].tolist()
-            for stream, own_queries, own_keys in zip(streams, queries[b], keys[b], strict=True):
-                own = [_NO_KEYS] * new
-                for at in waiting:
-                    chosen = stream.push(query=own_queries[at - first], key=own_keys[at - first])
-                    if at >= past:
-                        own[at - past] = positions.take(chosen)
-                rows += own
+            if b in self._streams:
+                own = query[b].detach()
+            else:
+                self._streams[b] = [CausalStream(**options) for _ in range(heads)]
+                own = torch.cat([each[b] for each in self._queries], dim=1)
+            rows += _push(self._streams[b], own, key[b].detach(), self._real[b], scale, new)
         lists = Lists(np.cumsum([0, *map(len, rows)]), np.concatenate(rows))
         return stacked_mask(lists, (batch, heads, new, key.shape[2]))
 
@@ -95,9 +89,41 @@ def _marks(key: Tensor) -> Array:
     return marks
 
 
-def _vectors(query: Tensor, key: Tensor, scale: float | None) -> tuple[Array, Array]:
-    """Queries and keys for each head, scaled just as the solve of a whole sequence has them."""
-    given = operands(query, key, key, None, None, scale, enable_gqa=True)
-    factors = Factors(given.query, given.key, given.scale).scores(Part.whole(given.shape))
-    queries, keys = (factors[name].astype(np.float64) for name in ("queries", "keys"))
-    return queries, np.broadcast_to(keys, queries.shape)
+def _push(
+    streams: list[CausalStream],
+    query: Tensor,
+    key: Tensor,
+    real: Array,
+    scale: float | None,
+    new: int,
+) -> list[Array]:
+    """Feeds one sequence's last queries to its streams. Returns the `new` last rows of each."""
+    positions = real.nonzero()[0].astype(np.int32)
+    if positions.size < real.size:
+        query = query[:, real[real.size - query.shape[1] :].nonzero()[0]]
+        key = key[:, positions]
+    past = real.size - new
+    rows = [[_NO_KEYS] * new for _ in streams]
+    for first, scores in _score_rows(query, key, scale):
+        tokens = positions[first : first + scores.shape[1]].tolist()
+        for stream, own_scores, own_rows in zip(streams, scores, rows, strict=True):
+            # The checks of the public method would take longer than the rule.
+            for at, chosen in zip(tokens, map(stream._stream.push, own_scores), strict=True):
+                if at >= past:
+                    own_rows[at - past] = positions.take(chosen)
+    return [row for own_rows in rows for row in own_rows]
+
+
+def _score_rows(query: Tensor, key: Tensor, scale: float | None) -> Iterator[tuple[int, Array]]:
+    """[heads, rows, keys so far] for the last tokens, in runs, each with its first token."""
+    heads, rows, dim = query.shape
+    real, root = working_type(query, key), math.sqrt(dim)
+    query = query.to(real) * (1 if scale is None else scale * root)
+    # Earlier rows must repeat the choices of the solve that served them, which ranks in float64.
+    real = torch.float64 if rows > 1 else real
+    query, key = query.to(real) / root, key.to(real)
+    for begin in range(0, rows, _ROWS_AT_ONCE):
+        run, first = query[:, begin : begin + _ROWS_AT_ONCE], key.shape[1] - rows + begin
+        with torch.autocast(key.device.type, enabled=False):
+            scores = run.reshape(len(key), -1, dim) @ key[:, : first + run.shape[1]].mT
+        yield first, scores.nan_to_num_(0, 0, 0).view(heads, run.shape[1], -1).numpy(force=True)

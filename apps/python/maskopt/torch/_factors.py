@@ -60,7 +60,8 @@ class Factors:
         if not math.isclose(self._scale * root, 1, rel_tol=1e-15):
             query = query * (self._scale * root)
         if bias is not None:
-            query, key = _with_column(query, np.array(root)), _with_column(key, bias[..., 0, :])
+            finite = np.maximum(bias[..., 0, :], np.float32(-DECISIVE_PRICE))
+            query, key = _with_column(query, np.array(root)), _with_column(key, finite)
         return {"queries": query, "keys": key}
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._plan import BlockPlan
 from . import _device
-from ._tensors import is_sound, to_device, to_host, working_type
+from ._tensors import common_batch, is_sound, to_device, to_host, working_type
 
 Reduction = Literal["sum", "mean"]
 
@@ -157,11 +157,7 @@ def masked_linear_attention(
         if rows == cols:
             # NaN in a padded query would reach the gradients of real keys and values.
             q = q.where(padding.mT | is_sound(q.detach().to(real))[..., None], 0)
-    try:
-        batch = torch.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
-    except RuntimeError:
-        shapes = [tuple(each.shape) for each in (q, k, v)]
-        raise ValueError(f"the leading axes of q, k and v do not broadcast: {shapes}") from None
+    batch = common_batch(q.shape[:-2], k.shape[:-2], v.shape[:-2])
     # A column of ones makes the same pass add up the weights.
     padded = torch.nn.functional.pad(v, (0, 1), value=1)
     factors = (each.to(real).expand(*batch, -1, -1) for each in (q, k, padded))

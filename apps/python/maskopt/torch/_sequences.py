@@ -114,14 +114,15 @@ def _read(whole: Part, pairs: Array | None, query_mask: Array | None) -> Part:
     square = queries.size == keys.size
     causal = whole.causal or (square and not only_pads and _is_causal(allowed))
     guests = np.zeros_like(queries)
+    if square and query_mask is None:
+        # A pattern, such as a window, hides padding as well, if each real token sees itself.
+        hides_padding = not only_pads and np.array_equal(allowed.diagonal(), keys)
+        if hides_padding or (only_pads_keys and not causal):
+            queries, guests = keys, queries & ~keys
     if causal:
         # The rule takes a token as a query and a key at once.
         only_pads = only_pads_keys or (only_pads and np.array_equal(queries, keys))
         queries = keys = keys if only_pads else queries | keys
-    elif square and query_mask is None:
-        # A pattern such as a window hides padding in the same way, if each real token sees itself.
-        if only_pads_keys or (not only_pads and np.array_equal(allowed.diagonal(), keys)):
-            queries, guests = keys, queries & ~keys
     if query_mask is not None:
         queries = queries & query_mask[:, 0]
         keys = queries if causal else keys

@@ -45,6 +45,13 @@ def with_axes(tensor: Tensor, count: int) -> Tensor:
     return tensor if tensor.ndim == count else tensor[(None,) * (count - tensor.ndim)]
 
 
+def common_batch(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return tuple(torch.broadcast_shapes(*shapes))
+    except RuntimeError:
+        raise ValueError(f"the batch axes {list(map(tuple, shapes))} do not broadcast") from None
+
+
 def fitted(tensor: Tensor, shape: tuple[int, ...], name: str) -> Tensor:
     """The tensor with as many axes as a shape to which it must broadcast. It is not expanded."""
     pairs = zip(tensor.shape[::-1], shape[::-1], strict=False)

@@ -12,7 +12,7 @@ from . import _edges
 from ._builder import Lists, MaskBuilder
 from ._implicit import default_tolerance, implicit_plan, plan_capacity
 from ._mask import SparseMask, at_edges, edge_rows, in_use
-from ._tensors import detached, fitted, to_device, working_type
+from ._tensors import common_batch, detached, fitted, to_device, working_type
 
 Metric = Literal["sqeuclidean", "euclidean", "cityblock"]
 
@@ -47,7 +47,7 @@ def transport_cost(
         raise ValueError(f"give a matrix of costs, or two sets of points of one dim, not {shapes}")
     real = working_type(*given)
     masses = [None if each is None else torch.as_tensor(each) for each in (source, target)]
-    batch = torch.broadcast_shapes(
+    batch = common_batch(
         *(tensor.shape[:-2] for tensor in given),
         *(each.shape[:-1] for each in masses if each is not None),
     )
@@ -101,7 +101,7 @@ def _as_solved(a: Any, b: Any, f: Tensor, g: Tensor, normalize: bool) -> tuple[T
 
 def _distances(x: Tensor, y: Tensor, mask: SparseMask, metric: Metric | None, few: bool) -> Tensor:
     rows = edge_rows(mask)
-    if metric in (None, "sqeuclidean") and not few:
+    if metric in (None, "sqeuclidean") and not few and x.shape[2] > 0:
         # This form needs no vector for each edge. Centred and in float64, it cancels little.
         centre = x.detach().median(dim=2, keepdim=True).values.double()
         x, y = x - centre, y - centre
@@ -129,6 +129,10 @@ def _solve(
 ) -> list[Tensor]:
     """The plan's mask, its masses, and the two potentials."""
     costs: dict[str, Any] = {"cost": x.cpu()} if y is None else {"points": (x.cpu(), y.cpu())}
+    builder = MaskBuilder(x.shape, capacity)
+    if not normalize:
+        cols = x.shape[3] if y is None else y.shape[2]
+        source, target = _matched(source, target, x.shape[2], cols)
     result = transport(
         **costs,
         source=None if source is None else source.cpu(),
@@ -142,9 +146,22 @@ def _solve(
         threads=torch.get_num_threads(),
     )
     real = np.float64 if x.dtype == torch.float64 else np.float32
-    builder = MaskBuilder(result.shape, capacity)
     builder.add(Lists.of(result))
     return list(to_device(x, *builder.finish(real), result.f.astype(real), result.g.astype(real)))
+
+
+def _matched(source: Any, target: Any, rows: int, cols: int) -> tuple[Any, Any]:
+    """Totals that agree within the rounding of a 16-bit type, which the solver never sees."""
+    given = (each for each in (source, target) if each is not None and each.is_floating_point())
+    rounding = max((torch.finfo(each.dtype).eps for each in given), default=0)
+    if rounding <= torch.finfo(torch.float32).eps:
+        return source, target
+    a, b = (
+        torch.ones(size, dtype=torch.float64) / size if each is None else each.cpu().double()
+        for each, size in ((source, rows), (target, cols))
+    )
+    ratio = a.sum(-1, keepdim=True) / b.sum(-1, keepdim=True)
+    return a, b * ratio.where((ratio - 1).abs() <= rounding, 1)
 
 
 def _empty(x: Tensor, y: Tensor | None, *others: Any) -> list[Tensor]:
