@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 from .families import Factors, Family, iid
@@ -24,6 +24,36 @@ TRANSPORT_LENGTHS = (256, 1024)
 RUNS_WITH_SOLVE = 3
 
 
+class Call(NamedTuple):
+    batch: int
+    heads: int
+    queries: int
+    keys: int
+    dim: int
+    width: int
+    key_heads: int | None = None
+    padded: bool = False
+    """To lengths from a quarter of the keys up."""
+    causal: bool = False
+    real: str = "float32"
+
+
+CALLS = {
+    "tiny": Call(1, 2, 16, 16, 16, 4),
+    "short, padded": Call(64, 4, 32, 32, 32, 8, padded=True),
+    "short, padded, causal": Call(64, 4, 32, 32, 32, 8, padded=True, causal=True),
+    "padded": Call(16, 4, 128, 128, 64, 16, padded=True),
+    "few queries": Call(2, 4, 64, 2048, 64, 64),
+    "few keys": Call(2, 4, 2048, 77, 40, 16),
+    "narrow heads": Call(1, 4, 1024, 1024, 13, 64),
+    "odd heads": Call(1, 4, 1024, 1024, 119, 64),
+    "grouped, causal": Call(1, 8, 1024, 1024, 128, 32, key_heads=2, causal=True),
+    "bfloat16": Call(1, 4, 512, 512, 64, 32, real="bfloat16"),
+}
+PROMPTS = (64, 1024, 4096)
+DECODED = 12
+
+
 def _pinned(rows: Callable[..., list[Row]], *arguments: Any) -> list[Row]:
     """Left alone, the system may keep both of PyTorch's threads on one core for many seconds."""
     with mock.patch.dict(os.environ, OMP_PROC_BIND="true", OMP_PLACES="cores"):
@@ -34,10 +64,16 @@ def _step(layer: Callable[..., Any], head: Factors, real: str = "float32") -> Ca
     """One forward and backward pass, in which every head is a copy of this one."""
     import torch
 
-    torch.set_num_threads(THREADS)
     queries, keys = (torch.from_numpy(each).repeat(1, HEADS, 1, 1) for each in head)
-    tensors = (queries, keys, torch.randn_like(keys), torch.randn_like(queries))
-    *inputs, upstream = (each.to(getattr(torch, real)).requires_grad_() for each in tensors)
+    return _pass_over(layer, (queries, keys, torch.randn_like(keys)), real)
+
+
+def _pass_over(layer: Callable[..., Any], tensors: Sequence[Any], real: str) -> Callable[[], Any]:
+    import torch
+
+    torch.set_num_threads(THREADS)
+    inputs = [each.detach().to(getattr(torch, real)).requires_grad_() for each in tensors]
+    upstream = torch.randn_like(inputs[0])
     return lambda: torch.autograd.grad(layer(*inputs), inputs, upstream)
 
 
@@ -109,6 +145,88 @@ def _transport_rows(heads: dict[str, list[Factors]]) -> list[Row]:
     return rows
 
 
+def _call_row(name: str, call: Call) -> Row:
+    import torch
+    from torch.nn.functional import scaled_dot_product_attention
+
+    import maskopt
+    from maskopt import torch as layers
+
+    torch.manual_seed(0)
+    q = torch.randn(call.batch, call.heads, call.queries, call.dim)
+    k, v = torch.randn(2, call.batch, call.key_heads or call.heads, call.keys, call.dim)
+    lengths = torch.randint(call.keys // 4, call.keys + 1, (call.batch, 1))
+    real = (torch.arange(call.keys) < lengths)[:, None, None] if call.padded else None
+    shared: dict[str, Any] = {"attn_mask": real, "is_causal": call.causal, "enable_gqa": True}
+
+    def seconds(layer: Callable[..., Any], **options: Any) -> float:
+        step = _pass_over(partial(layer, **{**shared, **options}), (q, k, v), call.real)
+        return best_time(step).seconds
+
+    # Padding on the right needs no mask beside `is_causal`, and dense attention takes only one.
+    dense = seconds(scaled_dot_product_attention, attn_mask=None if call.causal else real)
+    mask = layers.balanced_mask(q, k, width=call.width, **shared)
+    given = seconds(layers.balanced_attention, mask=mask)
+    solved = seconds(layers.balanced_attention, width=call.width)
+    k = k.repeat_interleave(call.heads // k.shape[1], dim=1)
+    items = [(q[b, :, :n], k[b, :, :n]) for b, n in enumerate(lengths)] if call.padded else [(q, k)]
+    solve = partial(maskopt.balance, width=call.width, causal=call.causal, threads=THREADS)
+    bare = sum(
+        min(solve(queries=a, keys=b).seconds for _ in range(RUNS_WITH_SOLVE)) for a, b in items
+    )
+    details = {
+        "batch × heads × queries × keys, d, w": "{} × {} × {} × {}, {}, {}".format(*call),
+        "dense": duration(dense),
+        "given mask": f"{dense / given:.2f}×",
+        "transport": "" if call.causal else f"{dense / seconds(layers.transport_attention):.2f}×",
+        "with the solve": duration(solved),
+        "solver alone": duration(bare),
+    }
+    return Row(name, dense / solved, details)
+
+
+def _call_rows() -> list[Row]:
+    return [_call_row(name, call) for name, call in CALLS.items()]
+
+
+def _decoding_rows() -> list[Row]:
+    import torch
+    import transformers
+
+    from maskopt.torch import use_balanced_attention
+
+    torch.set_num_threads(THREADS)
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    sizes = {"vocab_size": 64, "hidden_size": 512, "intermediate_size": 64, "num_hidden_layers": 1}
+    config = transformers.LlamaConfig(num_attention_heads=HEADS, num_key_value_heads=2, **sizes)
+    model = transformers.LlamaModel(config).eval()
+
+    def seconds(prompt: int) -> list[float]:
+        """For the prompt, the first token after it, and a later one."""
+        cache = transformers.DynamicCache()
+        pieces = torch.randint(64, (1, prompt + DECODED)).split([prompt] + [1] * DECODED, dim=1)
+        whole, first, *later = (timed(partial(model, each, cache=cache)).seconds for each in pieces)
+        return [whole, first, min(later)]
+
+    def best(prompt: int) -> list[float]:
+        return list(map(min, *(seconds(prompt) for _ in range(RUNS_WITH_SOLVE))))
+
+    dense = [best(prompt) for prompt in PROMPTS]
+    use_balanced_attention(model, WIDTH)
+    rows = []
+    for prompt, peer in zip(PROMPTS, dense, strict=True):
+        ours = best(prompt)
+        cells = zip(("prompt", "first token", "later token"), ours, peer, strict=True)
+        details = {name: f"{duration(own)} / {duration(other)}" for name, own, other in cells}
+        rows.append(Row(f"{prompt} tokens", peer[2] / ours[2], details))
+    return rows
+
+
+def _on_own_inputs(rows: Callable[[], list[Row]], title: str, _: Sequence[Family]) -> list[Table]:
+    return [Table(title, Target("speed-up", 1), _pinned(rows))]
+
+
 def given_mask(title: str, families: Sequence[Family]) -> list[Table]:
     tables = []
     for length, target in GIVEN_TARGETS.items():
@@ -138,5 +256,11 @@ CASES = (
         "Transport attention with its solve",
         partial(_with_solve, _transport_rows, TRANSPORT_LENGTHS),
         every_head=False,
+    ),
+    Case("attention-shapes", "Attention in other shapes", partial(_on_own_inputs, _call_rows)),
+    Case(
+        "attention-decoding",
+        "Decoding with a cache, balanced / dense",
+        partial(_on_own_inputs, _decoding_rows),
     ),
 )

@@ -39,7 +39,7 @@ struct FeatureStrip {
   hn::Vec<Tag> part[kCount];  // NOLINT(modernize-avoid-c-arrays): keeps vector attributes
 
   [[nodiscard]] HWY_INLINE Offset start(int k) const {
-    return k == 0 || k < kCount - 1 ? k * kLanes : last;
+    return k < std::max(kCount - 1, 1) ? k * kLanes : last;
   }
   HWY_INLINE void load(const Real* from) {
     for (int k = 0; k < kCount; ++k) part[k] = hn::LoadU(Tag(), from + start(k));

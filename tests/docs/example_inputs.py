@@ -47,15 +47,11 @@ def python_names():
     x, y = torch.rand(2, 40, 3)
     sizes = {"vocab_size": 50, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
     config = transformers.AutoConfig.for_model("llama", num_attention_heads=2, **sizes)
-    return {
-        **{"np": np, "numpy": np, "scipy": scipy, "torch": torch, "maskopt": maskopt},
-        **{"q": q, "k": k, "v": v, "q2": q2, "k2": k2, "values": v},
-        **{"cost": cost, "a": a, "b": b, "x": x, "y": y},
-        **{"scores": scores, "width": 64, "load": 64, "result": maskopt.balance(scores, width=64)},
-        "real": torch.arange(TOKENS)[None] < 900,
-        "mask": np.tri(TOKENS, dtype=bool),
-        "tiles": np.tri(8, dtype=bool),
-        "upstream": scores,
-        "flex_attention": flex_attention,
-        "model": transformers.AutoModelForCausalLM.from_config(config),
-    }
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    modules = {"np": np, "numpy": np, "scipy": scipy, "torch": torch, "maskopt": maskopt}
+    tokens = {"q": q, "k": k, "v": v, "q2": q2, "k2": k2, "real": torch.arange(TOKENS)[None] < 900}
+    masses = {"cost": cost, "a": a, "b": b, "x": x, "y": y, "upstream": scores}
+    solve = {"scores": scores, "width": 64, "load": 64, "result": maskopt.balance(scores, width=64)}
+    masks = {"mask": np.tri(TOKENS, dtype=bool), "tiles": np.tri(8, dtype=bool), "values": v}
+    others = {"flex_attention": flex_attention, "model": model}
+    return modules | tokens | masses | solve | masks | others

@@ -98,5 +98,9 @@ def test_cpp_and_cmake(folder):
     # The libraries may have been built with a sanitizer.
     same = re.findall(r"^CMAKE_CXX_(?:COMPILER|FLAGS):.*", cache.read_text(), re.MULTILINE)
     options = [f"-D{each}" for each in (*same, f"CMAKE_PREFIX_PATH={folder / 'prefix'}")]
-    for command in (["cmake", "-B", "out", *options], ["cmake", "--build", "out"], "out/my_program"):
+    for command in (
+        ["cmake", "-B", "out", *options],
+        ["cmake", "--build", "out"],
+        "out/my_program",
+    ):
         subprocess.run(command, check=True)

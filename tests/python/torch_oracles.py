@@ -1,6 +1,7 @@
 """Inputs for the PyTorch layers, and dense formulas to hold them against."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -94,10 +95,10 @@ def assert_operators_follow_the_rules(calls):
     """Schemas, aliasing, fake kernels, autograd and dynamic shapes, also on other strides."""
     from torch.utils._pytree import tree_map_only
 
+    def strided(tensor, differentiable):
+        turned = tensor.detach().mT.contiguous().mT if tensor.ndim > 1 else tensor.detach()
+        return turned.requires_grad_(tensor.requires_grad and differentiable)
+
     for operator, arguments in calls.items():
-
-        def strided(tensor, derivable="gradient" not in operator.name()):
-            turned = tensor.detach().mT.contiguous().mT if tensor.ndim > 1 else tensor.detach()
-            return turned.requires_grad_(tensor.requires_grad and derivable)
-
-        torch.library.opcheck(operator, tree_map_only(torch.Tensor, strided, arguments))
+        turn = partial(strided, differentiable="gradient" not in operator.name())
+        torch.library.opcheck(operator, tree_map_only(torch.Tensor, turn, arguments))

@@ -19,7 +19,8 @@ class Lists(NamedTuple):
 
     row_start: Array
     columns: Array
-    values: Array | None = None
+    values: Array = np.empty(0)
+    """Empty where the edges hold nothing."""
 
     @staticmethod
     def of(result: MaskResult | TransportResult) -> "Lists":
@@ -64,7 +65,7 @@ class MaskBuilder:
         for rows, lists in self._pieces:
             runs = _runs(lists.row_start, places[rows])
             for source, target in zip(lists[1:], map(np.ravel, on_edges), strict=False):
-                for begin, end, shift in runs if source is not None else ():
+                for begin, end, shift in runs if source.size > 0 else ():
                     target[begin + shift : end + shift] = source[begin:end]
         return [row_start, *on_edges]
 

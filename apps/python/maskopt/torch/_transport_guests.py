@@ -53,14 +53,13 @@ class Guests:
 def _components(plan: TransportResult) -> Array:
     """For each key, the first key of its component."""
     row_start, columns, mass = Lists.of(plan)
-    assert mass is not None
     *_, rows, cols = plan.shape
     keys, nodes = plan.g.size, plan.g.size + plan.f.size
     links = np.flatnonzero(mass > _LEAST_LINK / cols)
     starts = links.searchsorted(row_start)
     ends = columns[links] + np.arange(0, keys, cols).repeat(np.diff(starts[::rows]))
     offsets = np.append(np.zeros(keys, starts.dtype), starts)
-    graph = Rows((np.ones(links.size), ends, offsets), shape=(nodes, nodes))
+    graph: Any = Rows((np.ones(links.size), ends, offsets), shape=(nodes, nodes))
     labels = connected_components(graph, directed=False)[1][:keys]
     _, firsts, components = np.unique(labels, return_index=True, return_inverse=True)
     return np.reshape(firsts[components] % cols, plan.g.shape)
@@ -151,7 +150,6 @@ def _gradient(
         scores[to_host(mass) != 0] = shares[:] = np.nan
     elif given.any():
         (stacked, keys, masses), used = plan_edges(row_start, columns, mass)
-        assert masses is not None
         # A quadratic plan has the derivative of an entropic one with a mass of 1 on each edge.
         masses, weight = (np.ones_like(masses), quadratic) if quadratic else (masses, entropy)
         rows = row_start.shape[2] - 1
