@@ -30,7 +30,7 @@ class _Layer:
         return _Layer, (self.function, self._options)
 
     def options(self, causal: bool) -> dict[str, Any]:
-        """A decoder's heads rest on the first key, so it is exempt if that leaves a key to choose."""
+        """A decoder's heads rest on its first key, which is exempt if a choice still remains."""
         if not causal or self.function is not balanced_attention:
             return self._options
         width, window = self._options["width"], self._options.get("window")
