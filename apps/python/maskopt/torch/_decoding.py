@@ -46,7 +46,7 @@ class History:
     ) -> SparseMask:
         """The rows of the new queries. `key` and `real` cover the earlier tokens too."""
         for name, value in options.items():
-            if name not in _STREAM_OPTIONS or not isinstance(value, int | None):
+            if name not in _STREAM_OPTIONS or not isinstance(value, int | np.integer | None):
                 raise cannot_decode(f"the option {name} needs the whole sequence")
         batch, heads, new, _ = query.shape
         past = key.shape[2] - new

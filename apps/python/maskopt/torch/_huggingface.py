@@ -14,6 +14,8 @@ from ._transport import transport_attention
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 _NAME = "maskopt"
+# In widths. Under this cap GPT-2 stays near its dense perplexity, and under half of it does not.
+_DECODER_CAP = 4
 
 
 class _Layer:
@@ -30,19 +32,20 @@ class _Layer:
         return _Layer, (self.function, self._options)
 
     def options(self, causal: bool) -> dict[str, Any]:
-        """A decoder's heads rest on its first key, which is exempt if a choice still remains."""
+        """A pretrained decoder's heads rest on its first key, and load a few others heavily."""
         if not causal or self.function is not balanced_attention:
             return self._options
         width, window = self._options["width"], self._options.get("window")
-        narrowest = width if isinstance(width, int) else int(torch.as_tensor(width).min())
+        widths = [width] if isinstance(width, int) else torch.as_tensor(width).flatten().tolist()
         forced = 1 if window is None else window + 2
-        return {"global_keys": int(narrowest > forced), **self._options}
+        exempt = int(min(widths) > forced)
+        return {"global_keys": exempt, "max_load": _DECODER_CAP * max(widths), **self._options}
 
 
 def use_balanced_attention(model: Model, width: Any, **options: Any) -> Model:
     """Makes every attention layer call `balanced_attention` with these options.
 
-    A decoder follows the causal rule, by default with `global_keys=1`.
+    A decoder follows the causal rule, by default with `global_keys=1` and `max_load=4 * width`.
     `model.set_attn_implementation("sdpa")` switches back.
     """
     return _switch(model, _Layer(balanced_attention, {"width": width, **options}))
