@@ -13,6 +13,13 @@ from example_inputs import python_names, write_files
 from examples import EXAMPLES, PROGRAM, ROOT, written_in
 
 SCRIPTS = written_in("python", "sh")
+PROJECT = """
+cmake_minimum_required(VERSION 3.22)
+project(examples CXX)
+find_package(maskopt REQUIRED)
+add_executable(examples main.cpp)
+target_link_libraries(examples maskopt::io maskopt::solvers)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -78,20 +85,27 @@ def one_program(examples):
     return "".join(f"{line}\n" for part in parts for line in part)
 
 
+def write_project(folder):
+    """One program of all C++ examples, and beside it an empty one for each CMake example."""
+    shutil.copy(Path(__file__).with_name("example_inputs.hpp"), folder)
+    (folder / "main.cpp").write_text(one_program(written_in("cpp")))
+    project = PROJECT
+    for number, example in enumerate(written_in("cmake")):
+        own = folder / f"example{number}"
+        own.mkdir()
+        declared = "" if "add_executable" in example.text else "add_executable(my_program main.cpp)"
+        (own / "CMakeLists.txt").write_text(f"{declared}\n{example.text}")
+        (own / "main.cpp").write_text("#include <maskopt/graph/pattern.hpp>\nint main() {}\n")
+        project = project.replace("find_package", f"add_subdirectory({own.name})\nfind_package")
+    (folder / "CMakeLists.txt").write_text(project)
+
+
 def test_cpp_and_cmake(folder):
-    """The manual's own CMake lines link the program, against an install of this build."""
+    """They are built against an install of the build that made the program."""
     cache = PROGRAM.parent / "CMakeCache.txt"
     if not cache.exists():
         pytest.skip("the program is not in its build folder")
-    Path("main.cpp").write_text(one_program(written_in("cpp")))
-    shutil.copy(Path(__file__).with_name("example_inputs.hpp"), folder)
-    project = [
-        "cmake_minimum_required(VERSION 3.22)\nproject(examples CXX)",
-        "add_executable(my_program main.cpp)",
-        *(each.text for each in written_in("cmake")),
-        "target_link_libraries(my_program PRIVATE maskopt::io)\n",
-    ]
-    Path("CMakeLists.txt").write_text("\n".join(project))
+    write_project(folder)
     for component in ("runtime", "development"):
         install = ["--install", PROGRAM.parent, "--component", component]
         subprocess.run(["cmake", *install, "--prefix", folder / "prefix"], check=True)
@@ -101,6 +115,6 @@ def test_cpp_and_cmake(folder):
     for command in (
         ["cmake", "-B", "out", *options],
         ["cmake", "--build", "out"],
-        "out/my_program",
+        "out/examples",
     ):
         subprocess.run(command, check=True)
