@@ -108,16 +108,16 @@ def test_a_cache_that_the_rule_cannot_follow_is_refused(name, options, settings)
         ("bert", {"width": 3}, 0),
     ],
 )
-def test_a_decoder_has_a_looser_cap_and_if_there_is_room_an_exempt_key(name, options, exempt):
+def test_the_caps_are_looser_and_a_decoder_exempts_a_key_if_there_is_room(name, options, exempt):
     model = tiny(name)
     text = torch.randint(3, 50, (1, 80), generator=torch.manual_seed(0))
 
     def out(**more):
         return layers.use_balanced_attention(model, **options, **more)(text)[0]
 
-    cap = None if name == "bert" else 4 * options["width"]
+    cap = (2 if name == "bert" else 4) * options["width"]
     assert torch.equal(out(), out(global_keys=exempt, max_load=cap))
-    assert not (exempt and torch.equal(out(), out(max_load=None)))
+    assert "window" in options or not torch.equal(out(), out(max_load=None))
 
 
 def test_an_unpickled_model_registers_the_interface(monkeypatch):

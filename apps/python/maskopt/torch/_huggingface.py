@@ -14,8 +14,11 @@ from ._transport import transport_attention
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 _NAME = "maskopt"
-# In widths. Under this cap GPT-2 stays near its dense perplexity, and under half of it does not.
+# In widths. Pretrained heads load a few keys heavily, and tighter caps cost GPT-2 and BERT dearly.
 _DECODER_CAP = 4
+_ENCODER_CAP = 2
+# Beside any of these, an encoder's loads are left as `balanced_attention` has them.
+_LOAD_OPTIONS = frozenset({"min_load", "max_load", "most_even", "classes", "allowed"})
 
 
 class _Layer:
@@ -31,21 +34,29 @@ class _Layer:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Layer, (self.function, self._options)
 
-    def options(self, causal: bool) -> dict[str, Any]:
-        """A pretrained decoder's heads rest on its first key, and load a few others heavily."""
-        if not causal or self.function is not balanced_attention:
-            return self._options
-        width, window = self._options["width"], self._options.get("window")
+    def options(self, causal: bool, any_pair: bool = False) -> dict[str, Any]:
+        """With the defaults that suit a pretrained model.
+
+        `any_pair` means self-attention in which only padding is masked, where any cap can be met.
+        """
+        given = self._options
+        capped = causal or (any_pair and not any(name in given for name in _LOAD_OPTIONS))
+        if self.function is not balanced_attention or not capped:
+            return given
+        width, window = given["width"], given.get("window")
         widths = [width] if isinstance(width, int) else torch.as_tensor(width).flatten().tolist()
-        forced = 1 if window is None else window + 2
-        exempt = int(min(widths) > forced)
-        return {"global_keys": exempt, "max_load": _DECODER_CAP * max(widths), **self._options}
+        if not causal:
+            return {"max_load": _ENCODER_CAP * max(widths), **given}
+        # A decoder's heads rest on its first key, which is exempt if that leaves a key to choose.
+        exempt = int(min(widths) > (1 if window is None else window + 2))
+        return {"global_keys": exempt, "max_load": _DECODER_CAP * max(widths), **given}
 
 
 def use_balanced_attention(model: Model, width: Any, **options: Any) -> Model:
     """Makes every attention layer call `balanced_attention` with these options.
 
     A decoder follows the causal rule, by default with `global_keys=1` and `max_load=4 * width`.
+    An encoder has `max_load=2 * width` by default, and even loads with `max_load=None`.
     `model.set_attn_implementation("sdpa")` switches back.
     """
     return _switch(model, _Layer(balanced_attention, {"width": width, **options}))
@@ -114,6 +125,8 @@ def _attend(
             raise ValueError(f"this model's attention uses {name}, which these layers lack")
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     real_queries = _real_queries(module, query, attention_mask)
+    unmasked = attention_mask is None and query.shape[2] == key.shape[2]
+    any_pair = unmasked or real_queries is not None
     if position_bias is not None:
         attention_mask = _with_bias(attention_mask, position_bias)
     layer = module.maskopt_attention
@@ -124,7 +137,7 @@ def _attend(
     else:
         if causal and attention_mask is not None and attention_mask.shape[2] > 1:
             _refuse_looking_ahead(attention_mask)
-        options = {"query_mask": real_queries, **layer.options(causal), **shared}
+        options = {"query_mask": real_queries, **layer.options(causal, any_pair), **shared}
         out = layer.function(query, key, value, attention_mask, is_causal=causal, **options)
         if causal and maskopt_cache is not None:
             _begin(module, maskopt_cache, query, key, attention_mask)
