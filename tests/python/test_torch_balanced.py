@@ -1,5 +1,6 @@
 """Balanced attention against dense attention on the mask that `balance` gives."""
 
+import time
 import tracemalloc
 
 import numpy as np
@@ -129,8 +130,9 @@ def test_padding_changes_no_real_output(form, options):
 def test_at_full_width_any_mask_gives_dense_attention(causal):
     inputs = tokens(30, 2, 3)
     pairs = torch.rand(30, 2, 3, 3, generator=torch.manual_seed(0)) < 0.4
-    # A mask that repeats one row would pad the queries.
-    pairs[:, :, 0, 0] = ~pairs[:, :, 1, 0]
+    if causal:
+        # A mask that repeats one row would pad the queries.
+        pairs[:, :, 0, 0] = ~pairs[:, :, 1, 0]
     out = layers.balanced_attention(*inputs, pairs, is_causal=causal, width=3)
     assert_same_with_gradients(out, sdpa(*inputs, pairs.tril() if causal else pairs), inputs)
 
@@ -270,6 +272,20 @@ def test_bad_input_is_named(arguments, message):
         layers.balanced_attention(*tokens(queries=6, keys=9), **arguments)
 
 
+def test_one_limit_and_one_count_of_progress_span_a_padded_batch():
+    q, k, _ = tokens(40, 1, 300)
+    real = torch.arange(300) < torch.arange(260, 300)[:, None]
+    seen = []
+
+    def watch(now):
+        seen.append(now.fraction)
+        time.sleep(0.02)
+
+    with pytest.raises(TimeoutError):
+        layers.balanced_mask(q, k, real[:, None, None], width=8, time_limit=0.3, progress=watch)
+    assert seen == sorted(seen)
+
+
 def test_groups_need_their_flag_and_infeasibility_keeps_its_proof():
     with pytest.raises(ValueError, match="enable_gqa"):
         layers.balanced_attention(*tokens(heads=4, key_heads=2), width=2)
@@ -287,6 +303,7 @@ def test_block_mask_gives_flex_attention_the_balanced_tiles(length):
         None if length == 22 else (torch.arange(22) < torch.tensor([[22], [length]]))[:, None, None]
     )
     shared = {"width": 2, "block": 4, "enable_gqa": True}
+    shared["query_mask"] = None if padding is None else padding[:, 0, 0]
     out = flex_attention(
         q, k, v, block_mask=layers.block_mask(q, k, padding, **shared), enable_gqa=True
     )

@@ -1,5 +1,8 @@
 """Inputs for the PyTorch layers, and dense formulas to hold them against."""
 
+from contextlib import contextmanager
+from functools import partial
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -60,6 +63,7 @@ def padding_forms(real):
 
 
 def assert_padding_changes_nothing(layer, form, **tolerances):
+    """Padding that is NaN gets no edges, whether or not the mask tells that it is padding."""
     real = real_tokens(16)
     inputs = tokens(4, queries=16)
     spoilt = [each.where(real[:, None, :, None], torch.nan) for each in inputs]
@@ -68,3 +72,33 @@ def assert_padding_changes_nothing(layer, form, **tolerances):
     for item, kept in enumerate(real):
         expected[item, :, kept] = layer(*(each[item][:, kept] for each in inputs))
     assert_same_with_gradients(out, expected, inputs, **tolerances)
+
+
+@contextmanager
+def recorded_operators():
+    """The arguments with which each of the library's operators was last called."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    calls = {}
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
+            if operator.namespace == "maskopt":
+                calls[operator] = arguments
+            return operator(*arguments, **(keywords or {}))
+
+    with Recorder():
+        yield calls
+
+
+def assert_operators_follow_the_rules(calls):
+    """Schemas, aliasing, fake kernels, autograd and dynamic shapes, also on other strides."""
+    from torch.utils._pytree import tree_map_only
+
+    def strided(tensor, differentiable):
+        turned = tensor.detach().mT.contiguous().mT if tensor.ndim > 1 else tensor.detach()
+        return turned.requires_grad_(tensor.requires_grad and differentiable)
+
+    for operator, arguments in calls.items():
+        turn = partial(strided, differentiable="gradient" not in operator.name())
+        torch.library.opcheck(operator, tree_map_only(torch.Tensor, turn, arguments))

@@ -1,5 +1,7 @@
 """The causal rule beside a KV cache, which holds the keys but not the queries that loaded them."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,12 +9,16 @@ import torch
 from torch import Tensor
 
 from .._stream import CausalStream
-from ._mask import Rows, SparseMask, stacked_mask
-from ._sequences import Part, host_factors
-from ._tensors import operands
+from ._builder import Lists
+from ._mask import SparseMask, stacked_mask
+from ._sequences import Array
+from ._tensors import working_type
 
 # The options that mean the same however long the sequence grows.
 _STREAM_OPTIONS = ("width", "max_load", "window", "global_keys")
+# Enough rows of scores for a quick product, and few enough to stay in the cache.
+_ROWS_AT_ONCE = 64
+_NO_KEYS = np.empty(0, np.int32)
 
 
 def cannot_decode(reason: str) -> ValueError:
@@ -20,15 +26,16 @@ def cannot_decode(reason: str) -> ValueError:
 
 
 class History:
-    """One layer's tokens so far, and a stream for each sequence and head.
+    """One layer's queries so far, and a stream for each sequence and head.
 
-    A cache may be cropped, reordered or copied between steps. So a sequence is known by its keys,
-    and one that has moved is streamed again from its start.
+    A cache may be cropped, reordered or copied between steps. So a sequence is known by the keys
+    of its first head, and one that was cropped or copied is streamed again from its start.
     """
 
     def __init__(self, query: Tensor, key: Tensor, real: Tensor) -> None:
         """`real` is [batch, tokens], false for padding."""
-        self._query, self._key, self._real = query.detach(), key.detach().clone(), real
+        self._queries = [query.detach()]
+        self._marks, self._real = _marks(key), real.numpy(force=True).copy()
         self._streams: dict[int, list[CausalStream]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -39,52 +46,84 @@ class History:
     ) -> SparseMask:
         """The rows of the new queries. `key` and `real` cover the earlier tokens too."""
         for name, value in options.items():
-            if name not in _STREAM_OPTIONS or not isinstance(value, int | None):
+            if name not in _STREAM_OPTIONS or not isinstance(value, int | np.integer | None):
                 raise cannot_decode(f"the option {name} needs the whole sequence")
         batch, heads, new, _ = query.shape
         past = key.shape[2] - new
-        origins = [self._origin(b, key[b, :, :past], real[b, :past]) for b in range(batch)]
-        streams = self._streams if past == self._key.shape[2] else {}
-        queries = torch.cat([self._query[origins, :, :past], query.detach()], dim=2)
-        self._query, self._key, self._real, self._streams = queries, key.detach().clone(), real, {}
-
+        self._follow(_marks(key), real.numpy(force=True).copy(), past)
+        self._queries.append(query.detach())
         rows = []
-        for b, origin in enumerate(origins):
-            own = streams.pop(origin, None) or [CausalStream(**options) for _ in range(heads)]
-            rows += self._push(b, own, past, scale)
-            self._streams[b] = own
-        row_start = np.cumsum([0, *map(len, rows)])
-        stacked = Rows(
-            (np.ones(row_start[-1], np.bool_), np.concatenate(rows), row_start),
-            shape=(len(rows), key.shape[2]),
-        )
-        return stacked_mask(stacked, (batch, heads, new, key.shape[2]))
+        for b in range(batch):
+            if b in self._streams:
+                own = query[b].detach()
+            else:
+                self._streams[b] = [CausalStream(**options) for _ in range(heads)]
+                own = torch.cat([each[b] for each in self._queries], dim=1)
+            rows += _push(self._streams[b], own, key[b].detach(), self._real[b], scale, new)
+        lists = Lists(np.cumsum([0, *map(len, rows)]), np.concatenate(rows))
+        return stacked_mask(lists, (batch, heads, new, key.shape[2]))
 
-    def _origin(self, b: int, keys: Tensor, real: Tensor) -> int:
+    def _follow(self, marks: Array, real: Array, past: int) -> None:
+        """Does to the queries and streams what was done to the cache since the last step."""
+        origins = [self._origin(b, marks[b, :past], real[b, :past]) for b in range(len(marks))]
+        cropped = past != self._real.shape[1]
+        if cropped or origins != list(range(len(self._real))):
+            self._queries = [torch.cat(self._queries, dim=2)[origins, :, :past]]
+            left = {} if cropped else self._streams
+            self._streams = {b: left.pop(at) for b, at in enumerate(origins) if at in left}
+        self._marks, self._real = marks, real
+
+    def _origin(self, b: int, marks: Array, real: Array) -> int:
         """Which of the known sequences begins with these tokens."""
-        past = keys.shape[1]
-        for known in sorted(range(len(self._key)), key=lambda each: each != b):
-            same_keys = torch.equal(self._key[known, :, :past], keys)
-            if same_keys and torch.equal(self._real[known, :past], real):
+        past = len(real)
+        for known in sorted(range(len(self._real)), key=lambda each: each != b):
+            same_keys = np.array_equal(self._marks[known, :past], marks)
+            if same_keys and np.array_equal(self._real[known, :past], real):
                 return known
         raise cannot_decode("its keys or its mask are not those that this layer has seen")
 
-    def _push(self, b: int, streams: list[CausalStream], past: int, scale: float | None) -> Any:
-        """Brings a sequence's streams up to date, and returns its rows from `past` on, by heads."""
-        positions = np.flatnonzero(self._real[b].numpy(force=True))
-        waiting = positions[len(streams[0]) :]
-        none = np.empty(0, np.int64)
-        rows = [[none] * (self._key.shape[2] - past) for _ in streams]
-        if waiting.size > 0:
-            query, key = (each[b : b + 1, :, waiting] for each in (self._query, self._key))
-            given = operands(query, key, key, None, None, scale, enable_gqa=True)
-            every = np.arange(waiting.size)
-            part = Part((slice(None), slice(None)), every, every, causal=True)
-            factors = part.scores(*host_factors(given.query, given.key), given.scale, sign=1)
-            queries, keys = np.broadcast_arrays(factors["queries"][0], factors["keys"][0])
-            for h, stream in enumerate(streams):
-                for at, position in enumerate(waiting):
-                    chosen = stream.push(query=queries[h, at], key=keys[h, at])
-                    if position >= past:
-                        rows[h][position - past] = positions[chosen]
-        return [row for head in rows for row in head]
+
+def _marks(key: Tensor) -> Array:
+    """The bits of the first head's keys, under which NaN equals itself."""
+    marks: Array = key.detach()[:, 0].to("cpu", torch.float32, copy=True).numpy().view(np.int32)
+    return marks
+
+
+def _push(
+    streams: list[CausalStream],
+    query: Tensor,
+    key: Tensor,
+    real: Array,
+    scale: float | None,
+    new: int,
+) -> list[Array]:
+    """Feeds one sequence's last queries to its streams. Returns the `new` last rows of each."""
+    positions = real.nonzero()[0].astype(np.int32)
+    if positions.size < real.size:
+        query = query[:, real[real.size - query.shape[1] :].nonzero()[0]]
+        key = key[:, positions]
+    past = real.size - new
+    rows = [[_NO_KEYS] * new for _ in streams]
+    for first, scores in _score_rows(query, key, scale):
+        tokens = positions[first : first + scores.shape[1]].tolist()
+        for stream, own_scores, own_rows in zip(streams, scores, rows, strict=True):
+            # The checks of the public method would take longer than the rule.
+            for at, chosen in zip(tokens, map(stream._stream.push, own_scores), strict=True):
+                if at >= past:
+                    own_rows[at - past] = positions.take(chosen)
+    return [row for own_rows in rows for row in own_rows]
+
+
+def _score_rows(query: Tensor, key: Tensor, scale: float | None) -> Iterator[tuple[int, Array]]:
+    """[heads, rows, keys so far] for the last tokens, in runs, each with its first token."""
+    heads, rows, dim = query.shape
+    real, root = working_type(query, key), math.sqrt(dim)
+    query = query.to(real) * (1 if scale is None else scale * root)
+    # Earlier rows must repeat the choices of the solve that served them, which ranks in float64.
+    real = torch.float64 if rows > 1 else real
+    query, key = query.to(real) / root, key.to(real)
+    for begin in range(0, rows, _ROWS_AT_ONCE):
+        run, first = query[:, begin : begin + _ROWS_AT_ONCE], key.shape[1] - rows + begin
+        with torch.autocast(key.device.type, enabled=False):
+            scores = run.reshape(len(key), -1, dim) @ key[:, : first + run.shape[1]].mT
+        yield first, scores.nan_to_num_(0, 0, 0).view(heads, run.shape[1], -1).numpy(force=True)
