@@ -206,7 +206,9 @@ struct Selection {
     const bool grouped = 2 * wanted <= length / lanes();
     const Index groups = (grouped ? wanted : kLeastGroupVectors) * lanes();
     const bool next_row = length <= 2 * kPrefetch && task.row.ahead != nullptr;
-    const Real* ahead = next_row ? static_cast<const Real*>(task.row.ahead) : scores + kPrefetch;
+    // An empty row's scores may be null.
+    const Real* further = length > 0 ? scores + kPrefetch : scores;
+    const Real* ahead = next_row ? static_cast<const Real*>(task.row.ahead) : further;
     if (!(prices != nullptr
               ? reduce<true>(scores, ahead, prices, length, groups, reduced, band)
               : reduce<false>(scores, ahead, prices, length, groups, reduced, band))) {
