@@ -3,13 +3,15 @@
 #include <doctest/doctest.h>
 #include <hwy/targets.h>
 
+#include <string>
+
 namespace maskopt::linalg {
 
 /// Runs `check` once for each instruction set that this processor has.
 template <class Check>
 void on_every_target(Check check) {
   for (const auto target : hwy::SupportedAndGeneratedTargets()) {
-    INFO("target ", hwy::TargetName(target));
+    INFO("target ", std::string(hwy::TargetName(target)));
     hwy::SetSupportedTargetsForTest(target);
     check();
   }
