@@ -33,6 +33,8 @@ std::string device_name() {
 void copy_to_device(void* to, const void* from, std::size_t bytes, Stream stream) {
   check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream),
              "copying to the device");
+  // CUDA says only that a copy from pageable memory might be done by the time that it returns.
+  check_cuda(cudaStreamSynchronize(stream), "copying to the device");
 }
 
 void start_cuda_kernel(const void* kernel, const Grid& grid, void* arguments) {

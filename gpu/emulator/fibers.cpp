@@ -121,13 +121,13 @@ void require_aligned(const void* packet) {
 
 int thread_index() { return block.running; }
 int block_index() { return block.number; }
-void block_barrier(std::source_location site) { wait(State::at_barrier, site.line()); }
+void block_barrier(unsigned line) { wait(State::at_barrier, line); }
 
-void exchange(std::span<float> values, int distance, std::source_location site) {
+void exchange(std::span<float> values, int distance, unsigned line) {
   require(distance > 0 && distance < kWarp, "a shuffle leaves its warp");
   block.fibers[block.running].values = values;
   block.fibers[block.running].distance = distance;
-  wait(State::at_exchange, site.line());
+  wait(State::at_exchange, line);
 }
 
 void* shared_bytes(std::size_t bytes) {

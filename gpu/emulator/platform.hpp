@@ -6,13 +6,14 @@
 #pragma once
 
 #include <functional>
-#include <source_location>
 #include <span>
+#include <type_traits>
 
 #include "narrow.hpp"
 #include "runtime.hpp"
 
-#define MASKOPT_KERNEL(threads, blocks) void
+/// void, if the blocks fit in the 1536 threads of the smallest multiprocessor from Ampere on.
+#define MASKOPT_KERNEL(threads, blocks) std::enable_if_t<(threads) * (blocks) <= 1536>
 #define MASKOPT_DEVICE inline
 #define MASKOPT_UNROLL
 
@@ -20,9 +21,8 @@ namespace maskopt::gpu {
 
 int thread_index();
 int block_index();
-void block_barrier(std::source_location site = std::source_location::current());
-void exchange(std::span<float> values, int distance,
-              std::source_location site = std::source_location::current());
+void block_barrier(unsigned line = __builtin_LINE());
+void exchange(std::span<float> values, int distance, unsigned line = __builtin_LINE());
 
 /// It is all NaNs when a block starts.
 void* shared_bytes(std::size_t bytes);
@@ -47,6 +47,7 @@ void run_grid(const Grid& grid, const std::function<void()>& thread);
 
 template <class Arguments>
 void start_kernel(void (*kernel)(Arguments), const Grid& grid, const Arguments& arguments) {
+  static_assert(sizeof(Arguments) <= 4096, "CUDA 12.0 passes a kernel no more bytes than this");
   run_grid(grid, [&] { kernel(arguments); });
 }
 

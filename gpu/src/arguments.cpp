@@ -1,5 +1,7 @@
 #include "arguments.hpp"
 
+#include <algorithm>
+#include <array>
 #include <limits>
 
 namespace maskopt::gpu {
@@ -27,6 +29,19 @@ std::string to_string(const Shape& shape) {
 
 bool is_empty(const Shape& shape) {
   return shape.batch == 0 || shape.heads == 0 || shape.rows == 0 || shape.width == 0;
+}
+
+/// Whether each axis steps over all that the axes with shorter strides cover.
+bool axes_nest(const Shape& shape, const Strides& strides) {
+  std::array<std::pair<Offset, Index>, 3> axes{
+      {{strides.batch, shape.batch}, {strides.head, shape.heads}, {strides.row, shape.rows}}};
+  std::ranges::sort(axes);
+  Offset covered = shape.width;
+  for (const auto& [stride, count] : axes) {
+    if (count > 1 && stride < covered) return false;
+    covered += stride * (count - 1);
+  }
+  return true;
 }
 
 }  // namespace
@@ -80,12 +95,7 @@ Rows Operands::input(const ConstTensor& tensor, const Shape& shape, const char* 
 
 Rows Operands::output(const Tensor& tensor, const Shape& shape, const char* name) {
   const Rows view = input(tensor, shape, name);
-  const auto overlaps = [&](Offset stride, Index count) {
-    return count > 1 && stride < shape.width;
-  };
-  if (!is_empty(shape) &&
-      (overlaps(tensor.strides.batch, shape.batch) || overlaps(tensor.strides.head, shape.heads) ||
-       overlaps(tensor.strides.row, shape.rows))) {
+  if (!is_empty(shape) && !axes_nest(shape, tensor.strides)) {
     refuse(name + std::string(" has rows that overlap"));
   }
   return view;

@@ -102,9 +102,9 @@ void weighted_product(const WeightedProduct& product, Memory workspace, Stream s
     refuse("a transposed product needs a mask prepared with Transpose::entries");
   }
   if (product.weight_stride < 0) refuse("weight_stride is negative");
-  check_floats(product.weights, mask.entries, "weights");
   Arena arena(workspace, weighted_product_bytes(product), "the workspace");
   Weighted job = lay_out(product, arena);
+  if (job.walk.blocks.count > 0) check_floats(product.weights, mask.entries, "weights");
   const auto shape = [&](bool by_row) {
     return shape_along(mask, by_row ? Along::rows : Along::columns, job.walk,
                        product.values.shape.width);
@@ -128,7 +128,7 @@ void sampled_product(const SampledProduct& product, Stream stream) {
   const Shape& shape = product.queries.shape;
   Operands operands(product.queries.type);
   const Walk walk = plan_walk(mask, Along::rows, operands.type(), shape, product.keys.shape);
-  if (walk.batch > 0 && walk.heads > 0) check_floats(product.out, mask.entries, "out");
+  if (walk.blocks.count > 0) check_floats(product.out, mask.entries, "out");
   const Sampled job{
       walk,
       operands.input(product.queries, shape_along(mask, Along::rows, walk, shape.width), "queries"),

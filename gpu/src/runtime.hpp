@@ -21,7 +21,7 @@ struct Grid {
   Stream stream;
 };
 
-/// `from` is pageable, so it has been read by the time that this returns.
+/// Waits for the stream, so `from` may then be freed, and any other stream may read `to`.
 void copy_to_device(void* to, const void* from, std::size_t bytes, Stream stream);
 
 }  // namespace maskopt::gpu

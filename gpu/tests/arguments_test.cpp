@@ -69,6 +69,8 @@ const Test bad_tensors("arguments: tensors that do not fit", [] {
   refused("stride", [](Attention& a) { a.keys.strides.row = -16; });
   refused("stride", [](Attention& a) { a.keys.strides.row = 1 << 30; });
   refused("overlap", [](Attention& a) { a.out.strides.head = 0; });
+  refused("overlap", [](Attention& a) { a.out.strides.head = a.out.strides.row; });
+  refused("overlap", [](Attention& a) { a.out.strides.head = 2 * a.out.strides.row - 1; });
   refused("not finite", [](Attention& a) { a.scale = NAN; });
   refused("too large", [](Attention& a) { a.queries.shape.batch = 1 << 30; });
   expect_refusal("the workspace has 0 bytes", [&] {
@@ -83,6 +85,35 @@ const Test bad_tensors("arguments: tensors that do not fit", [] {
   expect_refusal("Transpose::entries", [&] {
     weighted_product({rows_only.handle, memory.as<float>(), by_row, by_column, true}, {}, stream());
   });
+});
+
+const Test launch_limits("arguments: more blocks or packets than 32 bits can number", [] {
+  const Uploaded mask{Mask(two_rows.view())};
+  const Buffer memory(16);
+  const auto tensor = [&](const Shape& shape) {
+    return Tensor{memory.as<void>(), Type::float32, shape};
+  };
+  constexpr Index kMany = 1 << 16;
+  expect_refusal("too large", [&] {
+    sampled_product(
+        {mask.handle, tensor({kMany, kMany, 2, 4}), tensor({kMany, 1, 3, 4}), memory.as<float>()},
+        stream());
+  });
+  const Uploaded plan{Plan(HostSchedule{1, 1, {0, 1}, {0}, {0}}.view())};
+  for (const Shape& shape : {Shape{kMany, kMany, 1, 1}, Shape{1, 1, 1, 1 << 29}}) {
+    expect_refusal("too large",
+                   [&] { plan_product(plan.handle, tensor(shape), tensor(shape), {}, stream()); });
+  }
+});
+
+const Test no_items("arguments: an empty batch needs no memory", [] {
+  const Uploaded mask{Mask(two_rows.view())};
+  const Tensor by_row{nullptr, Type::float32, {0, 1, 2, 4}};
+  const Tensor by_column{nullptr, Type::float32, {0, 1, 3, 4}};
+  const WeightedProduct product{mask.handle, nullptr, by_column, by_row};
+  expect(weighted_product_bytes(product) == 0, "it needs a workspace");
+  weighted_product(product, {}, stream());
+  sampled_product({mask.handle, by_row, by_column}, stream());
 });
 
 const Test far("arguments: rows, heads and items more than 4 GB apart", [] {

@@ -5,7 +5,6 @@
 #include <sstream>
 
 #include "elements.hpp"
-#include "harness.hpp"
 
 namespace maskopt::gpu::test {
 namespace {
@@ -83,8 +82,7 @@ double rounding(Type type) {
 }
 
 void expect_close(const std::vector<double>& found, const std::vector<double>& wanted,
-                  double tolerance, double floor, const std::string& what,
-                  std::source_location site) {
+                  double tolerance, double floor, const std::string& what, Site site) {
   expect(found.size() == wanted.size(), what + " has the wrong size", site);
   double squares = 0;
   for (const double value : wanted) squares += std::isfinite(value) ? value * value : 0;

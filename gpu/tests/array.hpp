@@ -1,11 +1,11 @@
 // Tensors for tests: doubles on the host, and their copies on the device in awkward layouts.
 #pragma once
 
-#include <source_location>
 #include <span>
 
 #include "device_memory.hpp"
 #include "examples.hpp"
+#include "harness.hpp"
 
 namespace maskopt::gpu::test {
 
@@ -69,6 +69,6 @@ double rounding(Type type);
 /// Where the reference is not finite, the element must not be.
 void expect_close(const std::vector<double>& found, const std::vector<double>& wanted,
                   double tolerance, double floor, const std::string& what,
-                  std::source_location site = std::source_location::current());
+                  Site site = Site::current());
 
 }  // namespace maskopt::gpu::test

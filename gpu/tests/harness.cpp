@@ -17,13 +17,12 @@ auto& tests() {
 
 Test::Test(const char* name, void (*body)()) { tests().emplace_back(name, body); }
 
-void expect(bool holds, const std::string& what, std::source_location site) {
+void expect(bool holds, const std::string& what, Site site) {
   if (holds) return;
   throw std::runtime_error(site.file_name() + (":" + std::to_string(site.line())) + ": " + what);
 }
 
-void expect_refusal(const std::string& words, const std::function<void()>& call,
-                    std::source_location site) {
+void expect_refusal(const std::string& words, const std::function<void()>& call, Site site) {
   std::string message = "no refusal";
   try {
     call();

@@ -1,12 +1,15 @@
 // Just enough of a test framework, as the module builds with nothing but the CUDA toolkit.
 #pragma once
 
+#include <experimental/source_location>
 #include <functional>
-#include <source_location>
 #include <string>
 #include <vector>
 
 namespace maskopt::gpu::test {
+
+/// Clang 14 lacks std::source_location.
+using Site = std::experimental::source_location;
 
 /// Registers a test when the program starts.
 struct Test {
@@ -14,12 +17,11 @@ struct Test {
 };
 
 /// Throws std::runtime_error, which names the caller's line.
-void expect(bool holds, const std::string& what,
-            std::source_location site = std::source_location::current());
+void expect(bool holds, const std::string& what, Site site = Site::current());
 
 /// Expects std::invalid_argument with `words` in its message.
 void expect_refusal(const std::string& words, const std::function<void()>& call,
-                    std::source_location site = std::source_location::current());
+                    Site site = Site::current());
 
 /// Runs the tests whose names begin with one of the prefixes, or all if there are none. Returns
 /// the program's exit status.

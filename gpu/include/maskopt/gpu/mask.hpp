@@ -88,7 +88,7 @@ class Mask {
   explicit Mask(const MaskView& view, Transpose transpose = Transpose::entries);
 
   [[nodiscard]] std::size_t device_bytes() const;
-  /// Queues the copy. This object may be destroyed as soon as the call returns.
+  /// Waits for the stream. Afterwards any stream may use the copy, and this object may go.
   [[nodiscard]] DeviceMask upload(Memory memory, Stream stream) const;
 
  private:

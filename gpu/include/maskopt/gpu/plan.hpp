@@ -57,7 +57,7 @@ class Plan {
   /// The kernel launches of one product.
   [[nodiscard]] std::size_t launches() const { return sizes_.phase_tiles.size(); }
   [[nodiscard]] std::size_t device_bytes() const;
-  /// Queues the copy. This object may be destroyed as soon as the call returns.
+  /// Waits for the stream. Afterwards any stream may use the copy, and this object may go.
   [[nodiscard]] DevicePlan upload(Memory memory, Stream stream) const;
 
  private:

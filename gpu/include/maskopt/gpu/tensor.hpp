@@ -52,7 +52,8 @@ struct ConstTensor {
   Strides strides = contiguous(shape);
 };
 
-/// A borrowed output, which must overlap neither itself nor any other argument.
+/// A borrowed output, which must overlap no other argument. Each stride must step over all that
+/// the shorter ones cover, as after any permutation or slicing of a contiguous tensor.
 struct Tensor {
   void* data = nullptr;
   Type type = Type::float32;
