@@ -1,15 +1,21 @@
 cmake_minimum_required(VERSION 3.22)
-project(maskopt VERSION 0.1.0 LANGUAGES C CXX
+project(maskopt VERSION 0.1.0 LANGUAGES NONE
         DESCRIPTION "Exact sparse attention masks by graph optimisation")
 
-option(MASKOPT_APPS "Build the file library and the command line" ON)
+# As part of another project, only the solvers are built unless more is asked for.
+option(MASKOPT_APPS "Build the file library and the command line" ${PROJECT_IS_TOP_LEVEL})
 option(MASKOPT_PYTHON "Build the Python extension" OFF)
 option(MASKOPT_BENCH "Build the benchmark programs" OFF)
-set(MASKOPT_GPU AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO if a toolkit works")
+option(MASKOPT_PRECOMPILE "Precompile the headers that most files include" OFF)
+set(MASKOPT_SANITIZE "" CACHE STRING "With Clang: address (and undefined behaviour) or thread")
 
+include(.cmake/dependencies.cmake)
 include(.cmake/settings.cmake)
 include(.cmake/cuda.cmake)
 maskopt_resolve_gpu()
+if(MASKOPT_SANITIZE)
+  include(.cmake/sanitize.cmake)
+endif()
 if(MASKOPT_TESTS)
   enable_testing()
 endif()
@@ -34,4 +40,10 @@ if(MASKOPT_TESTS)
   add_subdirectory(tests)
 endif()
 
-maskopt_install_package()
+# A launcher is a compiler cache, which precompiled headers would defeat.
+if(MASKOPT_PRECOMPILE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  include(.cmake/precompile.cmake)
+endif()
+if(MASKOPT_INSTALL)
+  include(.cmake/package.cmake)
+endif()

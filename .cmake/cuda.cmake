@@ -1,3 +1,10 @@
+if(PROJECT_IS_TOP_LEVEL)
+  set(default AUTO)
+else()
+  set(default OFF)
+endif()
+set(MASKOPT_GPU ${default} CACHE STRING "Build the CUDA module: ON, OFF, or AUTO if a toolkit works")
+
 # Turns MASKOPT_GPU=AUTO into ON or OFF.
 #
 # A CUDA compiler that fails is fatal to the project that enables it. So the module is first

@@ -34,19 +34,17 @@ function(maskopt_library name)
   maskopt_warnings(${target})
   # Position-independent code would otherwise not inline a function that another file can call.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
-  install(TARGETS ${target} EXPORT maskopt COMPONENT development)
-  install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)
+  if(MASKOPT_INSTALL)
+    install(TARGETS ${target} EXPORT maskopt COMPONENT development)
+    install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)
+  endif()
 endfunction()
 
-function(maskopt_install_package)
-  include(CMakePackageConfigHelpers)
-  set(destination ${CMAKE_INSTALL_LIBDIR}/cmake/maskopt)
-  configure_package_config_file(.cmake/maskoptConfig.cmake.in maskoptConfig.cmake
-                                INSTALL_DESTINATION ${destination})
-  write_basic_package_version_file(maskoptConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-  install(EXPORT maskopt NAMESPACE maskopt:: FILE maskoptTargets.cmake
-          DESTINATION ${destination} COMPONENT development)
-  install(FILES ${PROJECT_BINARY_DIR}/maskoptConfig.cmake
-                ${PROJECT_BINARY_DIR}/maskoptConfigVersion.cmake
-          DESTINATION ${destination} COMPONENT development)
+# Copies the licences of the named Debian packages. Other systems keep theirs elsewhere, so release
+# packages are built on Debian.
+function(maskopt_install_licences component destination)
+  foreach(package IN LISTS ARGN)
+    install(FILES /usr/share/doc/${package}/copyright RENAME ${package}
+            DESTINATION ${destination} COMPONENT ${component} OPTIONAL)
+  endforeach()
 endfunction()

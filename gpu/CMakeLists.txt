@@ -42,8 +42,10 @@ if(MASKOPT_GPU)
     PRIVATE src cuda)
   target_link_libraries(maskopt_gpu PUBLIC CUDA::cudart_static)
   maskopt_warnings(maskopt_gpu)
+endif()
 
-  # A package of its own, so that users of the other libraries never need the toolkit.
+# A package of its own, so that users of the other libraries never need the toolkit.
+if(MASKOPT_GPU AND MASKOPT_INSTALL)
   set(destination ${CMAKE_INSTALL_LIBDIR}/cmake/maskopt_gpu)
   configure_file(maskopt_gpuConfig.cmake.in maskopt_gpuConfig.cmake @ONLY)
   install(TARGETS maskopt_gpu EXPORT maskopt_gpu COMPONENT development)

@@ -1,6 +1,3 @@
-find_package(doctest REQUIRED)
-find_package(hwy REQUIRED)
-
 add_library(maskopt_test_main STATIC main.cpp)
 target_link_libraries(maskopt_test_main PUBLIC doctest::doctest)
 
@@ -13,6 +10,7 @@ foreach(library IN ITEMS graph linalg solvers)
   add_test(NAME ${library} COMMAND ${library}_test)
 endforeach()
 target_link_libraries(linalg_test PRIVATE hwy::hwy)
+target_compile_definitions(linalg_test PRIVATE HWY_BROKEN_EMU128=1)
 
 file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cpp)
 add_executable(gpu_test ${sources})

@@ -1,5 +1,3 @@
-include(nanobind.cmake)
-
 maskopt_sources(sources)
 nanobind_add_module(maskopt_python NB_SUPPRESS_WARNINGS ${sources})
 set_target_properties(maskopt_python PROPERTIES OUTPUT_NAME _core)
@@ -9,7 +7,9 @@ maskopt_warnings(maskopt_python)
 
 # The prefix of this component is a site-packages folder, so a plain install leaves it out.
 install(TARGETS maskopt_python LIBRARY DESTINATION maskopt COMPONENT python EXCLUDE_FROM_ALL)
-if(NOT SKBUILD)
+if(SKBUILD)
+  include(wheel.cmake)
+else()
   install(DIRECTORY maskopt DESTINATION . COMPONENT python EXCLUDE_FROM_ALL
           PATTERN __pycache__ EXCLUDE)
 endif()

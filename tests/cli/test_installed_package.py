@@ -1,5 +1,7 @@
-"""The installed CMake package is enough to build a program that reads a file and solves it."""
+"""The ways to install, as far as they can be checked without compiling the libraries again."""
 
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,12 +10,20 @@ import pytest
 
 from program import Program, gaussian, optimum
 
+ROOT = Path(__file__).parents[2]
+
 PROJECT = """
 cmake_minimum_required(VERSION 3.22)
 project(consumer CXX)
-find_package(maskopt REQUIRED)
+{find}
 add_executable(consumer main.cpp)
-target_link_libraries(consumer maskopt::io maskopt::solvers)
+target_link_libraries(consumer {libraries})
+"""
+
+FETCH = f"""
+include(FetchContent)
+FetchContent_Declare(maskopt SOURCE_DIR "{ROOT}")
+FetchContent_MakeAvailable(maskopt)
 """
 
 SOURCE = """
@@ -43,31 +53,97 @@ int main() {
 """
 
 
-def build_consumer(cli: Program, project: str, source: str) -> Path:
-    """Installs the package, builds build/consumer against it, and returns the prefix."""
-    if not (cli.path.parent / "cmake_install.cmake").exists():
-        pytest.skip("the program is not in its build folder")
-    Path("CMakeLists.txt").write_text(project)
+def output(*command: object) -> str:
+    return subprocess.check_output([str(word) for word in command], text=True)
+
+
+def without(*packages: str) -> list[str]:
+    return [f"-DCMAKE_DISABLE_FIND_PACKAGE_{package}=ON" for package in packages]
+
+
+def write_consumer(libraries: str, source: str, find: str = "find_package(maskopt REQUIRED)"):
+    Path("CMakeLists.txt").write_text(PROJECT.format(find=find, libraries=libraries))
     Path("main.cpp").write_text(source)
-    prefix = Path("prefix").resolve()
-    for component in ("runtime", "development"):
-        install = ["--install", str(cli.path.parent), "--component", component]
-        subprocess.run(["cmake", *install, "--prefix", prefix], check=True)
-    if "maskopt::gpu" in project and not (prefix / "include" / "maskopt" / "gpu").exists():
-        pytest.skip("the GPU module was not built")
-    subprocess.run(["cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}"], check=True)
-    subprocess.run(["cmake", "--build", "build"], check=True)
-    return prefix
 
 
-def test_a_consumer_links_the_gpu_module(cli: Program) -> None:
-    build_consumer(cli, PROJECT.replace("maskopt::io maskopt::solvers", "maskopt::gpu"), GPU_SOURCE)
-    assert b"width must be from 1 to 128" in subprocess.check_output(["build/consumer"])
+def run_consumer(prefix: Path) -> str:
+    output("cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output("cmake", "--build", "build")
+    return output("build/consumer")
 
 
-def test_a_consumer_links_the_libraries(cli: Program) -> None:
-    prefix = build_consumer(cli, PROJECT, SOURCE)
+def solves_a_mask(program: Path) -> float:
     np.savez("s.npz", gaussian(6, 4))
     best = optimum(gaussian(6, 4), 2)
-    assert float(subprocess.check_output(["build/consumer"])) == pytest.approx(best)
-    Program(prefix / "bin" / "maskopt").solves("--scores s.npz --width 2", best)
+    Program(program).solves("--scores s.npz --width 2", best)
+    return best
+
+
+@pytest.fixture
+def build(cli: Program) -> Path:
+    if not (cli.path.parent / "cmake_install.cmake").exists():
+        pytest.skip("the program is not in its build folder")
+    return cli.path.parent
+
+
+@pytest.fixture
+def prefix(build: Path) -> Path:
+    folder = Path("prefix").resolve()
+    for component in ("runtime", "development"):
+        output("cmake", "--install", build, "--component", component, "--prefix", folder)
+    return folder
+
+
+def test_a_consumer_links_the_libraries(prefix: Path) -> None:
+    best = solves_a_mask(prefix / "bin/maskopt")
+    write_consumer("maskopt::io maskopt::solvers", SOURCE)
+    assert float(run_consumer(prefix)) == pytest.approx(best)
+
+
+def test_a_consumer_links_the_gpu_module(prefix: Path) -> None:
+    if not (prefix / "include/maskopt/gpu").exists():
+        pytest.skip("the GPU module was not built")
+    write_consumer("maskopt::gpu", GPU_SOURCE)
+    assert "width must be from 1 to 128" in run_consumer(prefix)
+
+
+@pytest.mark.usefixtures("cli")
+def test_a_subproject_leaves_its_parent_alone() -> None:
+    write_consumer("maskopt::solvers", "#include <maskopt/maskopt.hpp>\nint main() {}", FETCH)
+    unneeded = without("CLI11", "fmt", "nlohmann_json", "PNG", "ZLIB", "PkgConfig", "Python")
+    output("cmake", "-G", "Ninja", "-B", "build", *unneeded)
+    cache = Path("build/CMakeCache.txt").read_text()
+    assert "CMAKE_BUILD_TYPE:STRING=\n" in cache
+    assert not re.search(r"^(CMAKE_CUDA|MASKOPT_CUDA|CPACK|CMAKE_INSTALL_LIBDIR)", cache, re.M)
+    assert not Path("build/compile_commands.json").exists()
+    output("cmake", "--install", "build", "--prefix", "prefix")
+    assert not Path("prefix").exists()
+
+    commands = output("ninja", "-C", "build", "-t", "commands").splitlines()
+    compiled = [command for command in commands if " -c " in command]
+    [own] = [command for command in compiled if "consumer.dir" in command]
+    assert not re.search(" -(O|W|DNDEBUG|fopenmp)", own)
+    assert all(" -O3 " in command for command in compiled if command != own)
+    subprocess.run(own, shell=True, cwd="build", check=True)
+
+
+@pytest.mark.usefixtures("cli")
+def test_all_missing_packages_are_named_at_once() -> None:
+    command = ["cmake", "-S", ROOT, "-B", "build", *without("Eigen3", "hwy", "PNG")]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode != 0
+    assert "apt-get install libeigen3-dev libhwy-dev libpng-dev\n" in done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="needs Debian's dpkg-dev")
+def test_the_debian_package_holds_and_names_all_it_needs(build: Path) -> None:
+    output("cpack", "--config", build / "CPackConfig.cmake", "-D", "CPACK_COMPONENTS_ALL=runtime")
+    [package] = Path().glob("maskopt_*.deb")
+    needs = output("dpkg-deb", "--field", package, "Depends")
+    assert "libhwy" in needs and "libzip" in needs and "-dev" not in needs
+    output("dpkg-deb", "--extract", package, "root")
+    solves_a_mask(Path("root/usr/bin/maskopt"))
+    notices = Path("root/usr/share/doc/maskopt")
+    assert (notices / "copyright").read_text() == (ROOT / "LICENSE").read_text()
+    assert (notices / "THIRD_PARTY_NOTICES.md").exists()
+    assert "Redistribution" in (notices / "third-party/libcli11-dev").read_text()

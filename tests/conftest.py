@@ -1,0 +1,39 @@
+"""What every test needs when `./run sanitize` runs it. Otherwise this does nothing.
+
+The sanitizers write their reports to files, so one fails its test even if it came from a child
+process whose exit status the test does not look at.
+"""
+
+import os
+import re
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+REPORTS = os.environ.get("MASKOPT_SANITIZER_REPORTS")
+# A sanitizer reserves terabytes of addresses, and ends the process where `new` would throw.
+OUT_OF_ADDRESSES = re.compile(
+    r"ulimit -v|Sanitizer:? (failed to allocate|out of memory|requested allocation size)"
+    r"|allocator is out of memory|Failed to mmap|setrlimit\(\) failed"
+)
+
+
+def take_reports(folder: Path) -> str:
+    text = ""
+    for report in folder.iterdir():
+        text += report.read_text(errors="replace")
+        report.unlink()
+    return text
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call() -> Generator[None, None, None]:
+    try:
+        return (yield)
+    finally:
+        reports = take_reports(Path(REPORTS)) if REPORTS else ""
+        if OUT_OF_ADDRESSES.search(reports):
+            pytest.skip("a sanitizer cannot run under a cap on memory")
+        if reports:
+            pytest.fail(reports, pytrace=False)
