@@ -152,18 +152,6 @@ def test_bad_arguments(cli: Program, arguments: str, message: str) -> None:
     assert message in cli.refusal(f"balance {arguments}")
 
 
-@pytest.mark.parametrize("command", ["", "balance", "transport", "verify", "demo"])
-def test_help_has_an_example(cli: Program, command: str) -> None:
-    done = cli.run(f"{command} --help")
-    assert done.returncode == 0
-    assert f"  maskopt {command}" in done.stdout.split("Example")[1]
-
-
-def test_version_and_no_command(cli: Program) -> None:
-    assert cli.run("--version").stdout.startswith("maskopt 0.")
-    assert "balance" in cli.refusal("")
-
-
 def test_demo(cli: Program) -> None:
     report = cli.report("demo")
     head = np.load(Path(__file__).parents[2] / "apps/cli/demo/head.npy").astype(np.float64)

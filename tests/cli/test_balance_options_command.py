@@ -125,8 +125,8 @@ def test_tiles_come_with_their_transpose(cli):
         ("--window -1", "--window"),
         ("--block 0", "block is 0"),
         ("--locality nan", "--locality must be"),
-        ("--classes position:x", "--classes must be K, position:K or a file"),
-        ("--classes 2.5", "--classes must be K, position:K or a file"),
+        ("--classes position:x", "K in --classes must be a whole number"),
+        ("--classes 2.5", "K in --classes must be a whole number"),
         ("--method fast", "--method"),
     ],
 )

@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <charconv>
 #include <stdexcept>
+
+#include "flags.hpp"
 
 namespace maskopt::cli {
 namespace {
@@ -16,11 +17,7 @@ bool looks_like_number(const std::string& text) {
 Counts read_count_flag(const char* flag, const std::string& text, const ScoreBatch& batch,
                        Index side, const std::string& side_name, const io::ReadOptions& options) {
   if (text.empty()) return {};
-  if (looks_like_number(text)) {
-    if (const auto count = parse_count(text)) return *count;
-    throw std::invalid_argument(
-        fmt::format("{} must be a whole number from 0 up, or a file, not {}", flag, text));
-  }
+  if (looks_like_number(text)) return static_cast<std::int64_t>(parse_whole(flag, text));
   const std::vector<std::int64_t> counts = io::read_counts(text, side, options);
   const std::int64_t size = std::ssize(counts);
   if (size != 1 && size != side && size != side * batch.size()) {
@@ -58,9 +55,9 @@ Classes read_classes(const std::string& text, const BalanceProblem& problem,
         fmt::format("{}: holds one label, but --classes needs one for each of the {} {}", text,
                     problem.rows, queries));
   }
-  const auto count = parse_count(text.substr(by_position ? kPosition.size() : 0));
-  if (!count) throw std::invalid_argument("--classes must be K, position:K or a file, not " + text);
-  return by_position ? Classes::by_position(*count) : Classes::by_score(*count);
+  const auto count = static_cast<std::int64_t>(
+      parse_whole("K in --classes", text.substr(by_position ? kPosition.size() : 0)));
+  return by_position ? Classes::by_position(count) : Classes::by_score(count);
 }
 
 /// The library names its options without dashes.
@@ -91,14 +88,6 @@ std::string with_flag_names(std::string message) {
       message.replace(at, name.size(), flag);
   }
   return message;
-}
-
-std::optional<std::int64_t> parse_count(const std::string& text) {
-  std::int64_t count = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, count);
-  if (error != std::errc() || stop != end || count < 0) return std::nullopt;
-  return count;
 }
 
 BalanceProblem read_problem(const BalanceFlags& flags, const io::ReadOptions& options) {

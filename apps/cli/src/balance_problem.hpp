@@ -35,9 +35,6 @@ struct BalanceProblem {
   Index cols = 0;
 };
 
-/// The whole number from 0 up that is all of the text, if it is one.
-std::optional<std::int64_t> parse_count(const std::string& text);
-
 /// A message of the library, with its options spelt as flags.
 std::string with_flag_names(std::string message);
 

@@ -2,213 +2,151 @@
 
 #include <fmt/core.h>
 
-#include "balance_flags.hpp"
-#include "mask_flags.hpp"
-#include "shared_flags.hpp"
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdlib>
+#include <stdexcept>
 
 namespace maskopt::cli {
 namespace {
 
-constexpr std::size_t kHelpColumn = 28;
+// Wide enough for most flags with their values, so that the help fits in 100 columns.
+constexpr std::size_t kHelpColumn = 30;
 
-constexpr const char* kMainFooter = R"(Example:
-  maskopt balance --scores scores.npy --width 64 -o mask.npz
+// An unset shell variable must not silently drop a constraint.
+std::string refuse_empty(const std::string& text) { return text.empty() ? "is empty" : ""; }
 
-Exit status: 0 solved, 1 failed or rejected, 2 bad input, 3 infeasible, 4 time limit,
-130 interrupted. `maskopt COMMAND --help` describes a command.)";
-
-constexpr const char* kTransportFooter =
-    R"(Masses are uniform with a total of 1 unless given. Without a regulariser the plan is exact.
-Leading axes of an array are a batch.
-
-Examples:
-  maskopt transport --cost cost.npy --source a.npy --target b.npy -o plan.npz
-  maskopt transport --grids first.csv second.csv --normalize --plot plan.png
-  maskopt transport --queries q.npy --keys k.npy --entropy 1 --density 0.125 -o plan.npz)";
-
-constexpr const char* kVerifyFooter =
-    R"(Give the inputs and bounds that the result was solved from. The exit status is 0 only if the
-result is proved to be what they ask for, which takes the prices or potentials of a .npz file.
-With --rows it is a regular mask, and with --sizes a partition. Otherwise it is a balanced mask
-if --width is given, and a transport plan if not.
-
-Examples:
-  maskopt verify mask.npz --scores scores.npy --width 64
-  maskopt verify plan.npz --cost cost.npy --source a.npy --target b.npy
-  maskopt verify classes.npz --points 24 --width 4 --sizes 6x1771)";
-
-constexpr const char* kDemoFooter = R"(Example:
-  maskopt demo pictures)";
-
-void add_two_paths(CLI::App& app, const char* name, std::vector<std::string>& paths,
-                   const char* help) {
-  app.add_option(name, paths, help)->type_name("FILE")->expected(2)->allow_extra_args(false);
+std::string complaint(const CLI::App* program, const CLI::Error& error) {
+  const std::vector<CLI::App*> chosen = program->get_subcommands();
+  return fmt::format("maskopt: {}\nSee `maskopt {}--help`.\n", error.what(),
+                     chosen.empty() ? "" : chosen[0]->get_name() + " ");
 }
 
-/// The flags of transport that `balance` has no namesake of.
-void add_transport_terms(CLI::App& app, TransportFlags& flags) {
-  add_path(app, "--cost", flags.costs.matrix,
-           "Dense or sparse costs; inf or absent forbids a pair");
-  add_two_paths(app, "--points", flags.points, "Or two sets of points, one a row");
-  add_two_paths(app, "--grids", flags.grids, "Or two grids of masses");
-  add_path(app, "--source", flags.source, "The mass of each row");
-  add_path(app, "--target", flags.target, "The mass of each column");
-  app.add_flag("--normalize", flags.normalize, "Scale both totals to 1");
-  app.add_option("--metric", flags.metric, "For points and grids (default: sqeuclidean)")
-      ->type_name("NAME")
-      ->check(CLI::IsMember({"sqeuclidean", "euclidean", "cityblock"}));
-  const auto add_number = [&](const char* name, double& number, const char* help) {
-    const auto in_range = [](const std::string& text) {
-      return !text.empty() && std::strtod(text.c_str(), nullptr) >= 0 ? "" : "must be 0 or more";
-    };
-    return app.add_option(name, number, help)->type_name("X")->check(in_range);
-  };
-  add_number("--entropy", flags.entropy, "Add X sum x (log x - 1)")
-      ->excludes(add_number("--quadratic", flags.quadratic, "Add X/2 sum x^2"));
-  add_number("--density", flags.density, "Keep at most this share of a regularised plan's pairs");
-  add_number("--tolerance", flags.tolerance, "A regularised plan's residual (default: 1e-9)");
-}
-
-CLI::App& add_transport(CLI::App& parent, TransportCommand& command, CommonFlags& common) {
-  CLI::App& app = *parent.add_subcommand("transport", "Find the cheapest way to move masses");
-  add_transport_terms(*app.footer(kTransportFooter), command.problem);
-  ScoreFlags& from = command.problem.costs;
-  add_path(app, "--edges", from.edges, "In place of --cost, a table of row, column, cost");
-  add_path(app, "--queries", from.queries, "Or queries and keys, at the cost -q.k/sqrt(d)");
-  add_path(app, "--keys", from.keys, "The keys for --queries");
-  add_path(app, "--allowed", from.allowed, "Use only these pairs", "MASK");
-  app.add_option("--hierarchy", command.hierarchy, "How coarse levels are made (default: auto)")
-      ->type_name("NAME")
-      ->check(CLI::IsMember({"auto", "consecutive", "tree", "none"}));
-  add_two_paths(app, "--groups", command.groups, "A group number for each row and each column");
-  add_path(app, "--warm-start", command.warm_start,
-           "Start from the potentials of an earlier .npz result", "RESULT");
-  add_table_flags(app, common);
-  add_solve(app, command.solve);
-  add_common(app, common);
-  return app;
-}
-
-/// `verify` reads the flags that both problems have into `mask`.
-Invocation choose_verdict(const CLI::App& app, const VerifyCommand& mask, TransportFlags plan,
-                          const CommonFlags& common) {
-  const BalanceFlags& given = mask.problem;
-  if (!describes_mask(app)) {
-    const std::string matrix = plan.costs.matrix;
-    plan.costs = given.scores;
-    plan.costs.matrix = matrix;
-    return {VerifyPlanCommand{mask.result, plan}, common};
+CommandOutline outline_of(const CLI::App& command, std::string name) {
+  CommandOutline outline{std::move(name), command.get_description()};
+  for (const CLI::Option* option : command.get_options()) {
+    FlagOutline flag{{}, option->get_description(), option->get_type_name()};
+    flag.values = option->get_items_expected_max();
+    for (const std::string& letter : option->get_snames()) flag.names.push_back("-" + letter);
+    for (const std::string& word : option->get_lnames()) flag.names.push_back("--" + word);
+    if (option->get_positional()) outline.operand = flag.kind;
+    if (!flag.names.empty()) outline.flags.push_back(std::move(flag));
   }
-  if (given.width.empty()) throw std::invalid_argument("--width is required to verify a mask");
-  if (std::ranges::any_of(plan.files(), [](const std::string& path) { return !path.empty(); })) {
-    throw std::invalid_argument("--width is for masks, but the other flags describe a plan");
-  }
-  return {mask, common};
-}
-
-/// Adds a solving command, which is stored in `chosen` once it has been parsed.
-template <class Command>
-CLI::App& add_block_command(CLI::App& app, const char* name, const char* help, const char* example,
-                            Command& command, CommonFlags& common, Invocation& chosen) {
-  CLI::App& sub = *app.add_subcommand(name, help);
-  sub.footer(fmt::format("Example:\n  maskopt {} {}", name, example));
-  sub.callback([&] { chosen = {command, common}; });
-  add_table_flags(sub, common);
-  add_solve(sub, command.solve);
-  add_common(sub, common);
-  return sub;
-}
-
-void add_flags(CLI::App& app, DecomposeCommand& command) {
-  add_path(app, "mask", command.mask, "A dense or sparse matrix of 0 and 1")->required();
-  app.add_option("--max-terms", command.max_terms, "The rest stays in a residual (default: 32)")
-      ->type_name("L");
-  app.add_option("--rectangle-penalty", command.rectangle_penalty,
-                 "A rectangle's cost in squared error; 0 seeks fewest terms")
-      ->type_name("X");
-}
-
-void add_flags(CLI::App& app, AggregateCommand& command) {
-  add_path(app, "plan", command.plan, "What `decompose -o` wrote")->required();
-  add_path(app, "values", command.values, "[batch..., columns, d]")->required();
-  app.add_flag("--transpose", command.transpose, "Multiply by the transposed mask");
-  app.add_flag("--mean", command.mean, "Divide each row by its number of entries");
-  app.add_flag("--approximate", command.approximate, "Drop the residual and report the error");
-  add_path(app, "--queries", command.queries, "Features for normalised linear attention");
-  add_path(app, "--keys", command.keys, "The keys' features for --queries");
-}
-
-void add_flags(CLI::App& app, Gamma2Command& command) {
-  add_path(app, "matrix", command.matrix, "A dense or sparse real matrix")->required();
-  app.add_option("--tolerance", command.tolerance, "Relative gap of the bounds (default: 1e-4)")
-      ->type_name("X");
-  app.add_option("--rank", command.rank, "Use a low-rank proxy, for a large sparse matrix")
-      ->type_name("R");
+  return outline;
 }
 
 }  // namespace
 
-Invocation parse_arguments(int count, const char* const* arguments, const char* version) {
-  CLI::App app("Exact sparse attention masks by graph optimisation", "maskopt");
-  app.get_formatter()->column_width(kHelpColumn);
-  app.set_version_flag("--version", fmt::format("maskopt {}", version));
-  app.footer(kMainFooter)->require_subcommand(0, 1);
-  CommonFlags common;
+// CLI11's own conversion would read 010 as 8, and wrap -1 round.
+std::uint64_t parse_whole(std::string_view flag, std::string_view text, std::uint64_t most) {
+  std::uint64_t number = 0;
+  const char* end = std::to_address(text.end());
+  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, number);
+  if (error == std::errc() && stop == end && number <= most) return number;
+  throw std::invalid_argument(fmt::format("{} must be a whole number from 0 {}, not '{}'", flag,
+                                          most == kLargestCount ? "up" : fmt::format("to {}", most),
+                                          text));
+}
 
-  BalanceCommand balance;
-  const CLI::App& balance_app = add_balance(app, balance, common);
+double parse_real(std::string_view flag, const std::string& text) {
+  char* stop = nullptr;
+  const double number = std::strtod(text.c_str(), &stop);
+  if (*stop == '\0' && number >= 0) return number;
+  throw std::invalid_argument(fmt::format("{} must be a number from 0 up, not '{}'", flag, text));
+}
 
-  Invocation chosen{Exit::failed};
-  MaskGrammar masks;
-  masks.add_commands(app, common, chosen);
-  TransportCommand transport;
-  const CLI::App& transport_app = add_transport(app, transport, common);
-  DecomposeCommand decompose;
-  add_flags(add_block_command(app, "decompose", "Plan fast, exact products with a binary mask",
-                              "mask.npz -o plan.npz --plot terms.png", decompose, common, chosen),
-            decompose);
-  AggregateCommand aggregate;
-  add_flags(add_block_command(app, "aggregate", "Multiply values by a decomposed mask",
-                              "plan.npz values.npy -o out.npy", aggregate, common, chosen),
-            aggregate);
-  Gamma2Command gamma2;
-  add_flags(add_block_command(app, "gamma2", "Bound a matrix's factorisation norm",
-                              "mask.npz -o factors.npz", gamma2, common, chosen),
-            gamma2);
+void Flags::heading(const char* text) const { command_->option_defaults()->group(text); }
 
-  VerifyCommand verify;
-  TransportFlags plan;
-  CLI::App& verify_app = *app.add_subcommand("verify", "Check a result without the solver");
-  add_path(*verify_app.footer(kVerifyFooter), "result", verify.result, "What -o wrote")->required();
-  add_problem(verify_app, verify.problem);
-  add_transport_terms(verify_app, plan);
-  masks.add_to_verify(verify_app);
-  std::string matrix;
-  add_path(verify_app, "matrix", matrix, "For `decompose` or `gamma2`, its input")
-      ->excludes(verify_app.get_option("--width"));
-  add_table_flags(verify_app, common);
-  add_common(verify_app, common);
+void Flags::toggle(const char* name, bool& on, const char* help) const {
+  command_->add_flag(name, on, help);
+}
 
-  DemoCommand demo;
-  CLI::App& demo_app = *app.add_subcommand("demo", "Solve a real attention head and draw it");
-  add_path(*demo_app.footer(kDemoFooter), "folder,-o,--output", demo.folder,
-           "Where the pictures go (default: maskopt-demo)", "FOLDER");
-  add_common(demo_app, common);
+void Flags::value(const char* name, const Store& store, const char* kind, const char* help) const {
+  command_->add_option_function(name, store, help)->type_name(kind)->check(refuse_empty);
+}
 
-  try {
-    app.parse(count, arguments);
-  } catch (const CLI::ParseError& error) {
-    return {app.exit(error) == 0 ? Exit::solved : Exit::bad_input};
+void Flags::text(const char* name, std::string& text, const char* kind, const char* help) const {
+  const auto store = [&text](const std::string& given) { text = given; };
+  value(name, store, kind, help);
+}
+
+void Flags::two_paths(const char* name, std::vector<std::string>& paths, const char* help,
+                      int at_least) const {
+  command_->add_option(name, paths, help)
+      ->option_text("FILE FILE")
+      ->type_name("FILE")
+      ->expected(at_least, 2)
+      ->allow_extra_args(false)
+      ->check(refuse_empty);
+}
+
+void Flags::choice(const char* name, const Store& store, const char* words,
+                   const char* help) const {
+  command_->add_option_function(name, store, help)
+      ->type_name(words)
+      ->check(CLI::IsMember(CLI::detail::split(words, '|')).description(""));
+}
+
+void Flags::require(Names names) const {
+  for (const char* name : names) command_->get_option(name)->required();
+}
+
+void Flags::exclude(const char* name, Names others) const {
+  for (const char* other : others) command_->get_option(name)->excludes(other);
+  // The help would otherwise list every exclusion beside both flags.
+  const auto shorten = [&](const char* flag) {
+    CLI::Option& option = *command_->get_option(flag);
+    option.option_text(option.get_type_name());
+  };
+  shorten(name);
+  for (const char* other : others) shorten(other);
+}
+
+std::vector<Flags::Given> Flags::given() const {
+  std::vector<Given> all;
+  for (const CLI::Option* option : command_->parse_order()) {
+    all.push_back({option->get_name(), option->get_group()});
   }
-  if (balance_app.parsed()) return {balance, common};
-  if (!std::holds_alternative<Exit>(chosen.command)) return chosen;
-  if (const auto verdict = masks.choose_verdict(verify_app, common)) return *verdict;
-  if (!matrix.empty()) return {VerifyBlocksCommand{verify.result, matrix}, common};
-  if (verify_app.parsed()) return choose_verdict(verify_app, verify, plan, common);
-  if (transport_app.parsed()) return {transport, common};
-  if (demo_app.parsed()) return {demo, common};
-  fmt::print(stderr, "{}", app.help());
-  return {Exit::bad_input};
+  return all;
+}
+
+Parser::Parser(const char* summary, const char* footer, const std::string& version)
+    : program_(std::make_unique<CLI::App>(summary, "maskopt")) {
+  program_->get_formatter()->column_width(kHelpColumn);
+  program_->get_formatter()->label("SUBCOMMAND", "COMMAND");
+  program_->get_formatter()->label("REQUIRED", "(required)");
+  program_->set_help_flag("-h,--help", "Print this help");
+  program_->set_version_flag("--version", "maskopt " + version, "Print the version");
+  program_->failure_message(complaint);
+  program_->footer(footer)->require_subcommand(0, 1);
+}
+
+Parser::~Parser() = default;
+
+Flags Parser::add_command(const char* name, const char* summary, const char* footer,
+                          std::function<void()> chosen) {
+  CLI::App& command = *program_->add_subcommand(name, summary);
+  command.group("Commands")->footer(footer)->callback(std::move(chosen));
+  return Flags(command);
+}
+
+Parser::Outcome Parser::parse(int count, const char* const* arguments) {
+  try {
+    program_->parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    return program_->exit(error) == 0 ? Outcome::answered : Outcome::refused;
+  }
+  if (!program_->get_subcommands().empty()) return Outcome::command;
+  fmt::print(stderr, "{}", program_->help());
+  return Outcome::refused;
+}
+
+std::vector<CommandOutline> Parser::outline() const {
+  std::vector<CommandOutline> all{outline_of(*program_, "")};
+  for (const CLI::App* command : std::as_const(*program_).get_subcommands({})) {
+    all.push_back(outline_of(*command, command->get_name()));
+  }
+  return all;
 }
 
 }  // namespace maskopt::cli

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "findings.hpp"
+#include "flags.hpp"
 #include "mask_commands.hpp"
 #include "mask_plot.hpp"
 #include "maskopt/io/hypergraphs.hpp"
@@ -12,8 +12,6 @@
 namespace maskopt::cli {
 namespace {
 
-constexpr std::uint64_t kLargestSize = std::numeric_limits<std::int64_t>::max();
-
 /// Terms are parted by commas, and each is SIZE or SIZExCOUNT.
 std::vector<std::int64_t> parse_sizes(std::string_view text) {
   std::vector<std::int64_t> sizes;
@@ -21,7 +19,7 @@ std::vector<std::int64_t> parse_sizes(std::string_view text) {
     const std::string_view term = text.substr(begin, text.find(',', begin) - begin);
     begin += term.size() + 1;
     const std::size_t cross = term.find('x');
-    const std::uint64_t size = parse_whole("each of --sizes", term.substr(0, cross), kLargestSize);
+    const std::uint64_t size = parse_whole("each of --sizes", term.substr(0, cross));
     const std::uint64_t count = cross == std::string_view::npos
                                     ? 1
                                     : parse_whole("a count in --sizes", term.substr(cross + 1),
@@ -38,15 +36,6 @@ bool names_a_file(const std::string& sizes) {
 }
 
 }  // namespace
-
-std::uint64_t parse_whole(const std::string& flag, std::string_view text, std::uint64_t most) {
-  std::uint64_t number = 0;
-  const char* end = std::to_address(text.end());
-  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, number);
-  if (error == std::errc() && stop == end && number <= most) return number;
-  throw std::invalid_argument(
-      fmt::format("{} must be a whole number from 0 to {}, not '{}'", flag, most, text));
-}
 
 RegularOptions RegularFlags::options() const {
   if (!rows || !cols) throw std::invalid_argument("a regular mask needs --rows and --cols");

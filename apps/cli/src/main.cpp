@@ -2,13 +2,11 @@
 #include <new>
 #include <stdexcept>
 
-#include "flags.hpp"
+#include "grammar.hpp"
 #include "interrupt.hpp"
 
 namespace maskopt::cli {
 namespace {
-
-Exit run(Exit already_answered, const CommonFlags& /*common*/) { return already_answered; }
 
 Exit complain(Exit status, const char* message) {
   std::fprintf(stderr, "maskopt: %s\n", message);
@@ -17,10 +15,7 @@ Exit complain(Exit status, const char* message) {
 
 Exit run_program(int count, const char* const* arguments) {
   try {
-    Invocation invocation = parse_arguments(count, arguments, MASKOPT_VERSION);
-    invocation.common.read.stop = watch_for_interrupt();
-    const auto dispatch = [&](const auto& command) { return run(command, invocation.common); };
-    const Exit status = std::visit(dispatch, invocation.command);
+    const Exit status = Grammar(MASKOPT_VERSION).execute(count, arguments, watch_for_interrupt());
     if (std::fflush(stdout) != 0) return complain(Exit::failed, "cannot write to standard output");
     return status;
   } catch (const io::Cancelled& error) {

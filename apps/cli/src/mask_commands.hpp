@@ -62,10 +62,6 @@ struct VerifyPartitionCommand {
   PartitionFlags problem;
 };
 
-/// Decimal digits alone. Throws std::invalid_argument, which names the flag, for anything else or a
-/// number above `most`.
-std::uint64_t parse_whole(const std::string& flag, std::string_view text, std::uint64_t most);
-
 Exit run(const RegularCommand& command, const CommonFlags& common);
 Exit run(const PartitionCommand& command, const CommonFlags& common);
 Exit run(const StatsCommand& command, const CommonFlags& common);
