@@ -21,4 +21,7 @@ maskopt_warnings(maskopt_cli)
 
 if(MASKOPT_INSTALL)
   install(TARGETS maskopt_cli COMPONENT runtime)
+  if(NOT CMAKE_CROSSCOMPILING)
+    include(completions.cmake)
+  endif()
 endif()

@@ -100,6 +100,19 @@ def test_a_consumer_links_the_libraries(prefix: Path) -> None:
     assert float(run_consumer(prefix)) == pytest.approx(best)
 
 
+@pytest.mark.parametrize(
+    ("shell", "place"),
+    [
+        ("bash", "bash-completion/completions/maskopt"),
+        ("fish", "fish/vendor_completions.d/maskopt.fish"),
+        ("zsh", "zsh/site-functions/_maskopt"),
+    ],
+)
+def test_completions_are_installed(prefix: Path, shell: str, place: str) -> None:
+    script = (prefix / "share" / place).read_text()
+    assert script == output(prefix / "bin/maskopt", "completion", shell)
+
+
 def test_a_consumer_links_the_gpu_module(prefix: Path) -> None:
     if not (prefix / "include/maskopt/gpu").exists():
         pytest.skip("the GPU module was not built")
@@ -143,6 +156,7 @@ def test_the_debian_package_holds_and_names_all_it_needs(build: Path) -> None:
     assert "libhwy" in needs and "libzip" in needs and "-dev" not in needs
     output("dpkg-deb", "--extract", package, "root")
     solves_a_mask(Path("root/usr/bin/maskopt"))
+    assert Path("root/usr/share/zsh/vendor-completions/_maskopt").exists()
     notices = Path("root/usr/share/doc/maskopt")
     assert (notices / "copyright").read_text() == (ROOT / "LICENSE").read_text()
     assert (notices / "THIRD_PARTY_NOTICES.md").exists()
