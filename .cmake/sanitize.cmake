@@ -16,7 +16,10 @@ add_compile_options("$<$<IN_LIST:$<TARGET_PROPERTY:NAME>,maskopt_linalg;maskopt_
 # The kernels are compiled for AVX2 and for no instruction set in particular.
 add_compile_definitions("HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_DL)")
 
-# Python is not instrumented, so the runtime is a shared library that it can load first.
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
-                OUTPUT_VARIABLE runtime_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
-add_link_options(${checks} -shared-libsan LINKER:-rpath,${runtime_folder})
+add_link_options(${checks})
+if(MASKOPT_PYTHON)
+  # Python is not instrumented, so the runtime is a shared library that it can load first.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
+                  OUTPUT_VARIABLE runtime_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+  add_link_options(-shared-libsan LINKER:-rpath,${runtime_folder})
+endif()
