@@ -13,9 +13,10 @@ import pytest
 
 REPORTS = os.environ.get("MASKOPT_SANITIZER_REPORTS")
 # A sanitizer reserves terabytes of addresses, and ends the process where `new` would throw.
-OUT_OF_ADDRESSES = re.compile(
+# LLVM's OpenMP needs a file of a kilobyte in shared memory.
+UNDER_A_CAP = re.compile(
     r"ulimit -v|Sanitizer:? (failed to allocate|out of memory|requested allocation size)"
-    r"|allocator is out of memory|Failed to mmap|setrlimit\(\) failed"
+    r"|allocator is out of memory|Failed to mmap|setrlimit\(\) failed|Can't set size of SHM"
 )
 
 
@@ -29,11 +30,15 @@ def take_reports(folder: Path) -> str:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call() -> Generator[None, None, None]:
+    failure = ""
     try:
         return (yield)
+    except AssertionError as error:
+        failure = str(error)
+        raise
     finally:
         reports = take_reports(Path(REPORTS)) if REPORTS else ""
-        if OUT_OF_ADDRESSES.search(reports):
-            pytest.skip("a sanitizer cannot run under a cap on memory")
+        if reports and UNDER_A_CAP.search(reports + failure):
+            pytest.skip("a sanitized build cannot run under this cap on memory or file size")
         if reports:
             pytest.fail(reports, pytrace=False)
