@@ -61,6 +61,12 @@ class CausalStream:
         """How many rows have taken each key so far."""
         return self._stream.loads()
 
+    def __copy__(self) -> "CausalStream":
+        """A stream that goes on from the same tokens, apart from this one."""
+        other = object.__new__(CausalStream)
+        other._stream = self._stream.copy()
+        return other
+
     def __len__(self) -> int:
         return self._stream.size()
 

@@ -91,6 +91,7 @@ void bind_causal_stream(nb::module_& module) {
       .def("push", push<float>)
       .def("push", push<double>)
       .def("push", push<double, double>)
+      .def("copy", [](const CausalStream& stream) { return stream; })
       .def("size", &CausalStream::size)
       .def("loads", [](const CausalStream& stream) { return copy_out(stream.loads()); });
 }

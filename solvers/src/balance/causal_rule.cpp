@@ -61,6 +61,7 @@ void CausalRule::open_key(const Token& token) {
     quoted_.resize(room);
     prices_ = linalg::Prices(quoted_);
   }
+  prices_.wide = quoted_;  // That of a copy still views the original's.
   const auto cap = static_cast<double>(rows_ < forcing_.global_keys ? 0 : token.cap);
   keys_[rows_] = {cap, 1 / std::max(cap, 1.0), token.least_price, slope_ * rows_};
   add_load({&rows_, 1}, 0);

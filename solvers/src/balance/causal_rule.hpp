@@ -23,7 +23,7 @@ class CausalRule {
  public:
   /// `slope` is the locality penalty for each token of distance.
   CausalRule(const BalanceOptions& options, double slope);
-  CausalRule(const CausalRule&) = delete;
+  CausalRule(const CausalRule&) = default;
   CausalRule& operator=(const CausalRule&) = delete;
   ~CausalRule() = default;
 

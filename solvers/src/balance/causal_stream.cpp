@@ -94,6 +94,8 @@ struct CausalStream::State {
 
 CausalStream::CausalStream(const StreamOptions& options)
     : state_(std::make_unique<State>(options)) {}
+CausalStream::CausalStream(const CausalStream& other)
+    : state_(std::make_unique<State>(*other.state_)) {}
 CausalStream::CausalStream(CausalStream&& other) noexcept = default;
 CausalStream& CausalStream::operator=(CausalStream&& other) noexcept = default;
 CausalStream::~CausalStream() = default;

@@ -1,5 +1,6 @@
 """The causal rule beside a KV cache, which holds the keys but not the queries that loaded them."""
 
+import copy
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -69,8 +70,10 @@ class History:
         cropped = past != self._real.shape[1]
         if cropped or origins != list(range(len(self._real))):
             self._queries = [torch.cat(self._queries, dim=2)[origins, :, :past]]
-            left = {} if cropped else self._streams
-            self._streams = {b: left.pop(at) for b, at in enumerate(origins) if at in left}
+            known = {} if cropped else self._streams
+            self._streams = {
+                b: list(map(copy.copy, known[at])) for b, at in enumerate(origins) if at in known
+            }
         self._marks, self._real = marks, real
 
     def _origin(self, b: int, marks: Array, real: Array) -> int:

@@ -28,6 +28,9 @@ struct StreamOptions {
 class CausalStream {
  public:
   explicit CausalStream(const StreamOptions& options);
+  /// A copy goes on from the same tokens, as a beam does.
+  CausalStream(const CausalStream& other);
+  CausalStream& operator=(const CausalStream& other) { return *this = CausalStream(other); }
   CausalStream(CausalStream&& other) noexcept;
   CausalStream& operator=(CausalStream&& other) noexcept;
   ~CausalStream();
