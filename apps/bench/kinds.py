@@ -40,7 +40,8 @@ def _mostly(filler: float) -> Draw:
 
 
 def _uneven_scales(rng: np.random.Generator, rows: int, cols: int) -> np.ndarray:
-    return _normal(rng, rows, cols) * rng.lognormal(0, 2, (rows, 1)) * rng.lognormal(0, 1, cols)
+    scales = rng.lognormal(0, 2, (rows, 1)) * rng.lognormal(0, 1, cols)
+    return np.asarray(_normal(rng, rows, cols) * scales)
 
 
 def _softmax(rng: np.random.Generator, rows: int, cols: int) -> np.ndarray:

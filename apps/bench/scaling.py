@@ -60,7 +60,7 @@ def _pot(size: int) -> Callable[[], Any]:
 
 def _window(size: int) -> Any:
     diagonals = np.ones((2 * WIDTH + 1, size), np.float32)
-    return sparse.dia_array((diagonals, range(-WIDTH, WIDTH + 1)), shape=(size, size)).tocsr()
+    return sparse.dia_array((diagonals, np.arange(-WIDTH, WIDTH + 1)), shape=(size, size)).tocsr()
 
 
 def _decompose(size: int) -> Callable[[], Any]:

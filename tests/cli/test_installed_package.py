@@ -39,6 +39,20 @@ int main() {
 }
 """
 
+# The macro gives Eigen the allocator that -march=native does, on any processor.
+OTHER_ALIGNMENT = """
+#define EIGEN_MAX_ALIGN_BYTES 64
+#include <cstdio>
+#include <maskopt/maskopt.hpp>
+
+int main() {
+  const Eigen::MatrixXd tokens = Eigen::MatrixXd::Identity(8, 8);
+  const auto tiles = maskopt::balance(maskopt::Scores::from_factors(tokens, tokens),
+                                      {.width = 1, .block = 2});
+  std::printf("%d %.3f", tiles.max_load, maskopt::gamma2(tokens).upper);
+}
+"""
+
 GPU_SOURCE = """
 #include <cstdio>
 #include <maskopt/gpu/attention.hpp>
@@ -98,6 +112,11 @@ def test_a_consumer_links_the_libraries(prefix: Path) -> None:
     best = solves_a_mask(prefix / "bin/maskopt")
     write_consumer("maskopt::io maskopt::solvers", SOURCE)
     assert float(run_consumer(prefix)) == pytest.approx(best)
+
+
+def test_a_consumer_may_align_eigen_otherwise(prefix: Path) -> None:
+    write_consumer("maskopt::solvers", OTHER_ALIGNMENT)
+    assert run_consumer(prefix) == "1 1.000"
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def read_archive(file: BinaryIO, names: Collection[str]) -> dict[str, NDArray[An
             f"unpacks to {unpacked} bytes, over {_MOST_COMPRESSION} times its size: "
             "if it is sound, save it without compression"
         )
-    _core.Plan.require_memory(_COPIES * unpacked, "the plan")
+    _core.require_memory(_COPIES * unpacked, "the plan")
     with _damage_as_value_error():
         return {
             each.filename.removesuffix(".npy"): np.lib.format.read_array(archive.open(each))

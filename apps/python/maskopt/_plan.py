@@ -196,7 +196,7 @@ def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     size = math.prod(shape)
     if size < _LEAST_ALIGNED:
         return np.empty(shape, dtype)
-    _core.Plan.require_memory(size * dtype.itemsize, "the output")
+    _core.require_memory(size * dtype.itemsize, "the output")
     spare = np.empty(size * dtype.itemsize + _LINE_BYTES, np.uint8)
     return np.ndarray(shape, dtype, spare.data, -spare.ctypes.data % _LINE_BYTES)
 

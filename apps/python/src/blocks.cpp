@@ -17,7 +17,6 @@
 
 #include "arrays.hpp"
 #include "bindings.hpp"
-#include "maskopt/graph/memory.hpp"
 #include "maskopt/solvers/aggregate.hpp"
 #include "maskopt/solvers/decompose.hpp"
 #include "outcome.hpp"
@@ -200,7 +199,6 @@ void bind_blocks(nb::module_& module) {
   nb::class_<BlockPlan>(module, "Plan")
       .def_static("from_members", from_members)
       .def_static("member_names", BlockPlan::member_names)
-      .def_static("require_memory", require_memory)
       .def_static("has_even_rows",
                   [](nb::handle array) { return Matrices(array, PyBUF_STRIDES).has_even_rows(); })
       .def("members", to_members)

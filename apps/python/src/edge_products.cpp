@@ -6,7 +6,6 @@
 #include <stdexcept>
 
 #include "bindings.hpp"
-#include "maskopt/graph/memory.hpp"
 
 namespace maskopt::python {
 namespace {
@@ -115,7 +114,6 @@ void bind_as(nb::module_& module) {
 void bind_edge_products(nb::module_& module) {
   bind_as<float>(module);
   bind_as<double>(module);
-  module.def("require_memory", require_memory);
 }
 
 }  // namespace maskopt::python

@@ -45,14 +45,14 @@ void report(Bounds bounds, double scale, double tolerance, Gamma2Result& result)
   if (result.lower / scale > bounds.lower) result.lower = std::nextafter(result.lower, 0);
   if (result.upper / scale < bounds.upper) result.upper = std::nextafter(result.upper, 1);
   result.min_terms = std::ceil(result.lower);
-  result.u = std::move(bounds.u);
-  result.v = std::move(bounds.v);
+  result.u = bounds.u;
+  result.v = bounds.v;
   if (scale != 1) {
     result.u *= std::sqrt(scale);
     result.v *= std::sqrt(scale);
   }
-  result.row_weights = std::move(bounds.p);
-  result.col_weights = std::move(bounds.q);
+  result.row_weights = bounds.p;
+  result.col_weights = bounds.q;
   if (!(result.upper - result.lower <= tolerance * result.lower)) result.status = Status::feasible;
 }
 

@@ -35,7 +35,7 @@ class MaskBuilder:
 
     def __init__(self, shape: Shape, capacity: int) -> None:
         need = float(_BYTES_PER_EDGE * shape[0] * shape[1] * capacity)
-        _core.require_memory(need, "the layer's edges")  # type: ignore[attr-defined]
+        _core.require_memory(need, "the layer's edges")
         self._shape = shape[:3]
         self._capacity = capacity
         self._pieces: list[tuple[Any, Lists]] = []

@@ -103,7 +103,9 @@ class Scores {
                 matrix.outerStride()};
       }
     }
-    using Copy = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+    // Eigen's aligned allocator differs with the compiler's flags, which a caller's may not match.
+    using Copy =
+        Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor | Eigen::DontAlign>;
     auto copy = std::make_shared<const Copy>(matrix.template cast<Real>());
     owner = copy;
     return {copy->data(), copy->rows(), copy->cols(), copy->cols()};

@@ -33,6 +33,10 @@ struct Gamma2Options {
 };
 
 struct Gamma2Result {
+  /// Eigen's aligned allocator differs with the compiler's flags, which a caller's may not match.
+  template <int kCols>
+  using Dense = Eigen::Matrix<double, Eigen::Dynamic, kCols, Eigen::DontAlign>;
+
   /// Optimal if the bounds meet within the tolerance and feasible if they are further apart. With
   /// any other status there are no bounds.
   Status status = Status::optimal;
@@ -42,10 +46,10 @@ struct Gamma2Result {
   double upper = std::numeric_limits<double>::quiet_NaN();
   /// ⌈lower⌉, below which no exact decomposition into signed blocky terms exists.
   double min_terms = std::numeric_limits<double>::quiet_NaN();
-  Eigen::MatrixXd u;
-  Eigen::MatrixXd v;
-  Eigen::VectorXd row_weights;
-  Eigen::VectorXd col_weights;
+  Dense<Eigen::Dynamic> u;
+  Dense<Eigen::Dynamic> v;
+  Dense<1> row_weights;
+  Dense<1> col_weights;
 
   /// With a rank: the product of the factors' largest row norms, which is no bound on γ₂(A).
   std::optional<double> proxy;
