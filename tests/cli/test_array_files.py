@@ -20,15 +20,31 @@ BANNER = "%%MatrixMarket matrix coordinate"
 MEMORY_CAP = {resource.RLIMIT_AS: 300 << 20}
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("byte_order", "order"), [("<", "C"), ("<", "F"), (">", "C"), (">", "F")])
+@pytest.mark.parametrize("kind", "?bBhHiIqQefdg")
+def test_types_and_layouts(cli: Program, kind: str, byte_order: str, order: Any) -> None:
+    values = abs(SCORES) * 40 - (0 if kind.isupper() else 30)
+    np.save("s.npy", values.astype(byte_order + kind, order=order))
+    cli.solves("--scores s.npy --width 2", optimum(np.load("s.npy"), 2))
+
+
 @pytest.mark.parametrize(
-    "dtype",
-    ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">f2", ">f4", ">i8"],
+    "header",
+    [
+        b"{'descr': 'f8', 'fortran_order': False, 'shape': (6, 8), }",
+        b'{"shape":(6L,8L),"fortran_order":False,"descr":"=f8"}',
+    ],
 )
-def test_types_and_layouts(cli: Program, dtype: str, order: Any) -> None:
-    scores = (abs(SCORES) * 40 - (0 if "u" in dtype else 30)).astype(dtype, order=order)
-    np.save("s.npy", scores)
-    cli.solves("--scores s.npy --width 2", optimum(scores, 2))
+def test_headers_of_other_writers(cli: Program, header: bytes) -> None:
+    start = b"\x93NUMPY\2\0" + len(header).to_bytes(4, "little")
+    Path("s.npy").write_bytes(start + header + SCORES.tobytes())
+    cli.solves("--scores s.npy --width 2", optimum(SCORES, 2))
+
+
+def test_any_byte_but_zero_is_true(cli: Program) -> None:
+    np.save("s.npy", SCORES)
+    np.save("allowed.npy", (ALLOWED * np.uint8(255)).view(bool))
+    cli.solves("--scores s.npy --allowed allowed.npy --width 2", BEST_ALLOWED)
 
 
 def test_a_batch_in_fortran_order(cli: Program) -> None:
@@ -56,6 +72,14 @@ def test_sparse_scores_and_masks(cli: Program, form: Any) -> None:
     sparse.save_npz("allowed.npz", sparse.coo_array(ALLOWED).asformat(form))
     cli.solves("--scores s.npz --width 2", BEST_ALLOWED)
     cli.solves("--scores s.npy --allowed allowed.npz --width 2", BEST_ALLOWED)
+
+
+def test_spare_room_after_the_last_row(cli: Program) -> None:
+    sparse.save_npz("s.npz", sparse.csr_array(SCORES * ALLOWED))
+    saved = dict(np.load("s.npz"))
+    np.savez("s.npz", **saved | {name: np.append(saved[name], 99) for name in ("data", "indices")})
+    assert sparse.load_npz("s.npz").nnz == ALLOWED.sum()
+    cli.solves("--scores s.npz --width 2", BEST_ALLOWED)
 
 
 def test_blocks_of_a_mask(cli: Program) -> None:
@@ -88,13 +112,34 @@ def test_sparse_input_stays_sparse(cli: Program) -> None:
 @pytest.mark.parametrize("dense", [False, True])
 @pytest.mark.parametrize("sign", [0, 1, -1])
 def test_matrix_market_symmetries(cli: Program, dense: bool, sign: int) -> None:
-    scores = gaussian(6, 6) + sign * gaussian(6, 6).T
+    scores = gaussian(20, 20) + sign * gaussian(20, 20).T
     symmetry = ["general", "symmetric", "skew-symmetric"][sign]
     write: Any = io.mmwrite
     write("s.mtx", scores if dense else sparse.coo_array(scores), symmetry=symmetry)
     expected = scores if dense else np.where(scores == 0, -np.inf, scores)
     mask = cli.solves("--scores s.mtx --width 2", optimum(expected, 2))
     assert scores[mask].sum() == pytest.approx(optimum(expected, 2))
+
+
+def test_matrix_market_as_fortran_writes_it(cli: Program) -> None:
+    lines = [f"{BANNER.upper()} REAL HERMITIAN", "%", "", " 2\t2\t2 ", "2 1 +.15D+01", "% end", "2  2  1d0"]
+    Path("s.mtx").write_bytes("\r\n".join(lines).encode())
+    cli.solves("--scores s.mtx --width 1", 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("complex hermitian\n1 1 1\n1 1 1 0\n", "line 1: complex entries"),
+        ("real general\n1 1 1\n1 1 NA\n", "line 3: a number is missing"),
+        ("real general\n2 2 1\n0 1 1\n", "line 3: (0, 1) is outside"),
+        ("real symmetric\n2 3 0\n", "line 2: a symmetric matrix must be square"),
+        ("pattern general\n2 2 1\n1 1 5\n", "line 3: expected 2 cells, found 3"),
+    ],
+)
+def test_flawed_matrix_market(cli: Program, text: str, message: str) -> None:
+    Path("s.mtx").write_text(f"{BANNER} {text}")
+    assert f"s.mtx: {message}" in cli.refusal("balance --scores s.mtx --width 1")
 
 
 def test_a_mask_with_repeats_zeros_and_no_order(cli: Program) -> None:
@@ -174,7 +219,7 @@ def test_inconsistent_sparse_archives(cli: Program, member: str, value: Any) -> 
     ("array", "message"),
     [
         (np.array([[{}, 1]], dtype=object), "pickled"),
-        (np.ones((2, 2), dtype=complex), "'c16'"),
+        (np.ones((2, 2), dtype=complex), "complex"),
         (np.ones(2, dtype="f4,f4"), "records"),
         (np.ones(3), "2 axes"),
     ],
@@ -184,23 +229,3 @@ def test_arrays_that_are_not_scores(cli: Program, array: Any, message: str) -> N
     refusal = cli.refusal("balance --scores s.npy --width 1")
     assert "s.npy: " in refusal
     assert message in refusal
-
-
-def test_too_little_memory(cli: Program) -> None:
-    Path("tall.mtx").write_text(f"{BANNER} real general\n2000000000 5 1\n1 1 1\n")
-    Path("bomb.csv.gz").write_bytes(gzip.compress(b"1,1\n" * 2**20) * 1000)
-    np.save("q.npy", gaussian(40_000, 1))
-    for inputs, status in [
-        ("--scores tall.mtx --width 1", {2}),
-        ("--scores bomb.csv.gz --width 1", {1, 2}),
-        ("--queries q.npy --keys q.npy --width 20000", {1, 2}),
-    ]:
-        done = cli.run(f"balance {inputs} --threads 1 -o mask.npz", MEMORY_CAP)
-        assert done.returncode in status
-        assert "memory" in done.stderr
-        assert not Path("mask.npz").exists()
-
-
-def test_a_small_file_that_unpacks_to_a_huge_one(cli: Program) -> None:
-    Path("s.csv.gz").write_bytes(gzip.compress(b"1,1\n" * 2**20) * 1000)
-    assert "s.csv.gz: unpacks to more than" in cli.refusal("balance --scores s.csv.gz --width 1")

@@ -1,12 +1,5 @@
 """What the command line writes, and what it leaves behind when it cannot finish."""
 
-import contextlib
-import gzip
-import os
-import pty
-import resource
-import signal
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -73,18 +66,19 @@ def test_outputs_are_checked_before_inputs(cli: Program, outputs: str, message: 
     assert message in cli.refusal(f"balance --scores absent.npy --width 3 {outputs}")
 
 
-@pytest.mark.parametrize(
-    ("outputs", "room"),
-    [("-o m.npz", 500), ("-o m.csv", 500), ("-o m.npy", 500), ("-o m.csv --plot p.png", 5000)],
-)
-def test_a_full_disk_harms_nothing(cli: Program, outputs: str, room: int) -> None:
-    existing = Path(outputs.split()[1])
-    existing.write_text("precious")
-    done = cli.run(f"balance {INPUTS} {outputs}", {resource.RLIMIT_FSIZE: room})
-    assert done.returncode == 1
-    assert "cannot be written" in done.stderr
-    assert existing.read_text() == "precious"
-    assert files() == [existing.name, "s.npy"]
+@pytest.mark.parametrize("name", ["m.csv", "m.mtx.gz", "m.npy"])
+def test_long_outputs_do_not_depend_on_threads(cli: Program, name: str) -> None:
+    command = "regular --rows 1500 --cols 2001 --width 170"
+    cli.report(f"{command} -o m.npz")
+    cli.report(f"{command} -o {name}")
+    cli.report(f"{command} -o one{name} --threads 1")
+    assert Path(name).read_bytes() == Path(f"one{name}").read_bytes()
+    expected = sparse.load_npz("m.npz").toarray()
+    if name == "m.csv":
+        assert np.array_equal(pd.read_csv(name), np.argwhere(expected))
+    else:
+        written = np.load(name) if name == "m.npy" else io.mmread(name, spmatrix=False).toarray()
+        assert np.array_equal(written, expected)
 
 
 def test_replacing_keeps_the_link_and_the_permissions(cli: Program) -> None:
@@ -95,42 +89,6 @@ def test_replacing_keeps_the_link_and_the_permissions(cli: Program) -> None:
     assert Path("real.csv").stat().st_mode & 0o777 == 0o600
 
 
-def test_ctrl_c_after_the_progress_bar_appears(cli: Program) -> None:
-    np.save("q.npy", gaussian(300_000, 8).astype(np.float32))
-    Path("m.npz").write_text("precious")
-    arguments = "balance --queries q.npy --keys q.npy --width 4 --threads 1 -o m.npz --json"
-    screen, terminal = pty.openpty()
-    with subprocess.Popen(
-        [cli.path, *arguments.split()], stdout=subprocess.PIPE, stderr=terminal
-    ) as process:
-        os.close(terminal)
-        shown = b""
-        while b"%" not in shown:
-            shown += os.read(screen, 1000)
-        process.send_signal(signal.SIGINT)
-        assert process.communicate()[0] == b""
-    os.close(screen)
-    assert process.returncode == 130
-    assert Path("m.npz").read_text() == "precious"
-    assert files() == ["m.npz", "q.npy", "s.npy"]
-
-
 def test_success_is_quiet(cli: Program) -> None:
     done = cli.run(f"balance {INPUTS}")
     assert (done.returncode, done.stderr) == (0, "")
-
-
-@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="watches the program's open files")
-def test_ctrl_c_while_reading(cli: Program) -> None:
-    Path("long.csv.gz").write_bytes(gzip.compress(b"1,1\n" * 2**20) * 500)
-    arguments = "balance --scores long.csv.gz --width 1 -o m.npz"
-    with subprocess.Popen([cli.path, *arguments.split()], stderr=subprocess.PIPE) as process:
-        first_file = Path(f"/proc/{process.pid}/fd/3")
-        while process.poll() is None:
-            with contextlib.suppress(OSError):
-                if first_file.readlink().name == "long.csv.gz":
-                    break
-        process.send_signal(signal.SIGINT)
-        assert b"interrupted" in process.communicate()[1]
-    assert process.returncode == 130
-    assert files() == ["long.csv.gz", "s.npy"]

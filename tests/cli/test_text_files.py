@@ -1,7 +1,7 @@
 """Tables as people save them give the same numbers, or a message with the line and the cause."""
 
 import gzip
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,11 @@ LINES = CLEAN.splitlines()
 
 def each_line(change: Callable[[str], str]) -> str:
     return "".join(change(line) + "\n" for line in LINES)
+
+
+def numbered(label: str, delimiter: str, numbers: Iterable[int] = range(1, 7)) -> str:
+    rows = zip(numbers, LINES, strict=True)
+    return "".join(label.format(i) + line.replace(",", delimiter) + "\n" for i, line in rows)
 
 
 def with_line(number: int, text: str) -> str:
@@ -56,6 +61,17 @@ SAME_NUMBERS = {
     "labels alone": NAMED.to_csv(header=False),
     "R's write.table": '"a" "b" "c" "d"\n'
     + "".join(f'"{i + 1}" {line.replace(",", " ")}\n' for i, line in enumerate(LINES)),
+    "R's write.csv": '"","V1","V2","V3","V4"\n' + numbered('"{}",', ","),
+    "R's write.csv2": '"";"V1";"V2";"V3";"V4"\n' + numbered('"{}";', ";").replace(".", ","),
+    "R without quotes": "V1 V2 V3 V4\n" + numbered("{} ", " "),
+    "R with tabs": "V1\tV2\tV3\tV4\n" + numbered("{}\t", "\t"),
+    "MATLAB's save -ascii": "".join("".join(f"{x:16.7e}" for x in row) + "\n" for row in SCORES),
+    "MATLAB's -tabs": "".join("".join(f"{x:16.7e}\t" for x in row) + "\r\n" for row in SCORES),
+    "Fortran": FRAME.to_csv(header=False, index=False, float_format="%.6E").replace("E", "D"),
+    "pandas read back and saved": FRAME.rename_axis("Unnamed: 0").reset_index().to_csv(),
+    "pandas' reset_index": FRAME.reset_index().to_csv(index=False),
+    "pandas' two levels": NAMED.set_axis(pd.MultiIndex.from_product([[0, 1], [3, 5, 7]])).to_csv(),
+    "quoted tokens": ",a,b,c,d\n" + numbered('"##{}",', ","),
     "title as wide as a header": "Three short words\n" + CLEAN.replace(",", " "),
 }
 
@@ -95,6 +111,15 @@ def test_utf16_gzip_and_upper_case_names(cli: Program) -> None:
         (CLEAN + "0.12", "line 7: expected 4 cells, found 1"),
         (CLEAN + "Saved 2024\n", "line 7: expected 4 cells, found 1"),
         (with_line(1, "1;2;3;4"), "line 1"),
+        (NAMED.rename(index={"row 0": "##ing"}).to_csv(), "line 2 is ambiguous"),
+        (NAMED.rename(index={"row 3": "%"}).to_csv(), "line 5 is ambiguous"),
+        ('"","a","b"\n"x",NA,NA\n"y",1,2\n', "line 2: row 0, column 0 is empty"),
+        (",a,b\nx,,\ny,1,2\n", "line 2: row 0, column 0 is empty"),
+        (with_line(1, "$1.50,$2.00,$3.00,$4.00"), "line 1, cell 1: '$1.50' is not a number; save"),
+        (with_line(1, "1%,2%,3%,4%"), "line 1, cell 1: '1%'"),
+        ("10,20,30,40\n" + CLEAN, "line 1 is ambiguous"),
+        ('"x"\n0,5\n7,25\n', "line 2 is ambiguous"),
+        (with_line(2, "1,\x1b[2J,3,4"), "line 2, cell 2: ' [2J'"),
         ("a,b\n", "no line of numbers"),
         ("", "is empty"),
     ],
@@ -113,11 +138,28 @@ def test_a_first_line_that_counts_is_ambiguous(cli: Program) -> None:
     cli.solves("--scores s.csv --width 2 --header no", optimum([range(4), *SCORES], 2))
 
 
-def test_a_first_column_that_counts_is_ambiguous(cli: Program) -> None:
-    FRAME.to_csv("s.csv", header=False)
+@pytest.mark.parametrize(
+    ("header", "numbers"),
+    [
+        ("", range(6)),
+        ("token a b c d\n", [9, 0, 4, 17, 2, 3]),
+        ("V1 V2 V3 V4\n", [2, 3, 5, 8, 9, 11]),
+    ],
+)
+def test_a_first_column_of_numbers_is_ambiguous(cli: Program, header: str, numbers: range) -> None:
+    Path("s.csv").write_text(header + numbered("{} ", " ", numbers))
     assert "--row-labels yes" in cli.refusal("balance --scores s.csv --width 2")
     cli.solves("--scores s.csv --width 2 --row-labels yes", BEST)
-    cli.solves("--scores s.csv --width 2 --row-labels no", optimum(np.c_[range(6), SCORES], 2))
+    cli.solves("--scores s.csv --width 2 --row-labels no", optimum(np.c_[numbers, SCORES], 2))
+
+
+@pytest.mark.parametrize("word", ["-Inf", "-inf", "-Infinity", "NA", "NaN", ""])
+def test_words_for_a_forbidden_pair(cli: Program, word: str) -> None:
+    allowed = ~np.eye(6, 4, dtype=bool)
+    NAMED.where(allowed).to_csv("s.csv", na_rep=word)
+    Path("allowed.csv").write_text(pd.DataFrame(allowed).to_csv().upper())
+    flag = "" if word.startswith("-") else "--allowed allowed.csv"
+    cli.solves(f"--scores s.csv --width 2 {flag}", optimum(np.where(allowed, SCORES, -np.inf), 2))
 
 
 def test_empty_cells_may_be_ruled_out(cli: Program) -> None:
@@ -153,6 +195,8 @@ EDGES = pd.DataFrame(
         EDGES.to_csv(header=False),
         EDGES.astype(float).to_csv(header=False, index=False, sep=" "),
         EDGES[["score", "col", "row"]].to_csv(index=False, sep=";", decimal=","),
+        EDGES.reset_index(names="Unnamed: 0").to_csv(),
+        EDGES[["score", "col", "row"]].set_axis(range(1, 25)).to_csv(sep=" ", index_label=False),
     ],
 )
 def test_forms_of_one_edge_list(cli: Program, text: str) -> None:
@@ -173,6 +217,14 @@ def test_forms_of_one_edge_list(cli: Program, text: str) -> None:
 def test_flawed_edge_lists(cli: Program, text: str, message: str) -> None:
     Path("e.csv").write_text(text)
     assert message in cli.refusal("balance --edges e.csv --width 1")
+
+
+def test_an_edge_list_that_counts_from_one(cli: Program) -> None:
+    EDGES.add([1, 1, 0]).to_csv("e.csv", index=False)
+    done = cli.run("balance --edges e.csv --width 1")
+    assert (done.returncode, "counts from 1" in done.stderr) == (3, True)
+    np.save("s.npy", SCORES)
+    assert "counts from 1" in cli.refusal("balance --scores s.npy --allowed e.csv --width 1")
 
 
 def test_an_edge_list_is_not_taken_for_a_matrix(cli: Program) -> None:
@@ -205,3 +257,42 @@ def test_a_list_headed_by_zero_is_ambiguous(cli: Program) -> None:
     WIDTHS.to_csv("w.csv", index=False)
     assert "--header yes" in cli.refusal("balance --scores s.npy --width w.csv")
     cli.solves("--scores s.npy --width w.csv --header yes", optimum(SCORES, WIDTHS))
+
+
+MASSES = [0.25, 1.5, 2, 0.125, 3, 1.75]
+
+
+def masses_read(cli: Program, flags: str = "") -> list[float]:
+    np.save("c.npy", SCORES)
+    cli.report(f"transport --cost c.npy --source a.csv --normalize -o plan.npy {flags}")
+    return list(np.load("plan.npy").sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"x"\n0,25\n1,5\n2\n0,125\n3\n1,75\n',
+        "0,25\r\n1,5\r\n2\r\n0,125\r\n3\r\n1,75\r\n",
+        "0,25;1,5;2;0,125;3;1,75\n",
+        pd.Series(MASSES).to_csv(),
+        pd.Series(MASSES).to_csv(header=False),
+        pd.Series(MASSES, name="x").to_csv(sep=";", decimal=","),
+    ],
+)
+def test_forms_of_one_list_of_masses(cli: Program, text: str) -> None:
+    Path("a.csv").write_bytes(text.encode())
+    assert masses_read(cli) == pytest.approx(np.divide(MASSES, sum(MASSES)))
+
+
+def test_masses_that_may_be_numbered_or_have_decimal_commas(cli: Program) -> None:
+    Path("a.csv").write_text("".join(f"{i},5\n" for i in range(6)))
+    np.save("c.npy", SCORES)
+    assert "line 1 is ambiguous" in cli.refusal("transport --cost c.npy --source a.csv")
+    assert masses_read(cli, "--row-labels yes") == pytest.approx([1 / 6] * 6)
+    assert masses_read(cli, "--row-labels no") == pytest.approx((np.arange(6) + 0.5) / 18)
+
+
+def test_lists_side_by_side_are_not_lists_in_turn(cli: Program) -> None:
+    np.save("s.npy", [SCORES, SCORES])
+    Path("w.csv").write_text("2,1\n" * 6)
+    assert "w.csv: is 6 x 2" in cli.refusal("balance --scores s.npy --width w.csv")

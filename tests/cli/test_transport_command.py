@@ -121,3 +121,19 @@ def test_verify_accepts_rough_and_weak_regularised_plans(cli: Program, term: str
     assert checked["status"] == solved["status"]
     assert checked["objective"] == pytest.approx(solved["objective"], rel=1e-7)
     assert checked["marginal_residual"] == pytest.approx(solved["marginal_residual"], abs=1e-13)
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean", "cityblock"])
+@pytest.mark.parametrize("term", ["", "--entropy 0.02", "--quadratic 50"])
+def test_verify_skips_no_pair_of_points_that_matters(cli: Program, metric: str, term: str) -> None:
+    x, y = gaussian(300, 2), gaussian(200, 2, seed=1) + 1
+    for name, array in {"x": x, "y": y, "c": cdist(x, y, metric)}.items():
+        np.save(name, array)
+    points = f"--points x.npy y.npy --metric {metric} {term}"
+    solves(cli, points, cli.report(f"transport --cost c.npy {term}")["objective"])
+    members = dict(np.load("plan.npz"))
+    np.savez("plan.npz", **members | {"g": members["g"] + 0.1 * gaussian(200, seed=2)})
+    by_boxes = cli.report(f"verify plan.npz {points}", 1)
+    by_pairs = cli.report(f"verify plan.npz --cost c.npy {term}", 1)
+    assert by_boxes["gap"] == pytest.approx(by_pairs["gap"], rel=1e-10)
+    assert cli.report(f"verify plan.npz {points} --threads 1", 1)["gap"] == by_boxes["gap"]

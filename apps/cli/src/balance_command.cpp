@@ -3,11 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "balance_plot.hpp"
-#include "commands.hpp"
+#include "findings.hpp"
 #include "maskopt/graph/stacked.hpp"
 #include "maskopt/io/write.hpp"
 #include "maskopt/solvers/top_w.hpp"
-#include "progress_bar.hpp"
 
 namespace maskopt::cli {
 namespace {
@@ -45,17 +44,11 @@ std::vector<double> read_warm_start(const std::string& path, const BalanceProble
 }
 
 BalanceResult solve(const BalanceProblem& problem, const BalanceCommand& command,
-                    const io::ReadOptions& options) {
-  const std::vector<double> prices = read_warm_start(command.warm_start, problem, options);
-  BalanceOptions asked = problem.options;
+                    const CommonFlags& common) {
+  const std::vector<double> prices = read_warm_start(command.warm_start, problem, common.read);
+  BalanceOptions asked = with_limits(problem.options, command.solve, common);
   asked.warm_start = prices;
-  asked.time_limit = command.solve.time_limit;
-  asked.progress = progress_bar();
-  try {
-    return balance(problem.scores.items, asked);
-  } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(problem.scores.source + ": " + with_flag_names(error.what()));
-  }
+  return about_scores(problem.scores, [&] { return balance(problem.scores.items, asked); });
 }
 
 io::Picture plot_first_item(const BalanceProblem& problem, const BalanceResult& result) {
@@ -81,12 +74,12 @@ io::Picture plot_first_item(const BalanceProblem& problem, const BalanceResult& 
 void write_mask(const io::StagedFile& file, const BalanceProblem& problem,
                 const BalanceResult& result) {
   const ScoreBatch& batch = problem.scores;
-  std::vector<io::Member> members{
-      {"key_prices", price_shape(problem, result.classes), result.key_prices}};
+  io::Members members{
+      {"key_prices", io::borrow(price_shape(problem, result.classes), result.key_prices)}};
   const std::array<Index, 1> yes{1};
-  if (result.status == Status::feasible) members.push_back({"heuristic", {}, yes});
+  if (result.status == Status::feasible) members["heuristic"] = io::borrow({}, yes);
   if (result.classes > 0) {
-    members.push_back({"query_classes", batch.shape({problem.rows}), result.query_classes});
+    members["query_classes"] = io::borrow(batch.shape({problem.rows}), result.query_classes);
   }
   const std::array block{static_cast<Index>(
       std::min<Offset>(problem.options.block, std::numeric_limits<Index>::max()))};
@@ -96,41 +89,30 @@ void write_mask(const io::StagedFile& file, const BalanceProblem& problem,
       by_key.indptr.insert(by_key.indptr.end(), indptr.begin(), indptr.end());
       by_key.indices.insert(by_key.indices.end(), indices.begin(), indices.end());
     }
-    members.push_back({"block", {}, block});
-    members.push_back({"transpose_indptr", batch.shape({problem.cols + 1}), by_key.indptr});
-    members.push_back({"transpose_indices", {std::ssize(by_key.indices)}, by_key.indices});
+    members["block"] = io::borrow({}, block);
+    members["transpose_indptr"] = io::borrow(batch.shape({problem.cols + 1}), by_key.indptr);
+    members["transpose_indices"] = io::borrow({std::ssize(by_key.indices)}, by_key.indices);
   }
-  io::write_mask(file, result.mask.view(), batch.shape({problem.rows, problem.cols}), members,
-                 problem.options.stop);
+  io::write_mask(file, result.mask.view(), batch.shape({problem.rows, problem.cols}), members);
 }
 
-void write_files(const BalanceProblem& problem, const BalanceResult& result,
-                 const SolveFlags& flags) {
-  const bool solved = result.status <= Status::feasible;
-  std::optional<io::Picture> picture;
-  if (solved && !flags.plot.empty()) picture = plot_first_item(problem, result);
-  OutputSet files;
-  if (solved && !flags.output.empty()) write_mask(files.add(flags.output), problem, result);
-  if (!flags.trace.empty()) io::write_trace(files.add(flags.trace), result.trace);
-  if (picture) picture->write_png(files.add(flags.plot));
-  files.commit(problem.options.stop);
+Report figures_of(const BalanceResult& result) {
+  Report figures{{"objective", result.objective},
+                 {"bound", result.bound},
+                 {"min_load", result.min_load},
+                 {"max_load", result.max_load}};
+  if (result.objectives.size() > 1) figures["objectives"] = result.objectives;
+  return figures;
 }
 
-Report to_report(const BalanceResult& result) {
-  Report report{{"status", to_string(result.status)}};
-  if (result.status <= Status::feasible) {
-    report["objective"] = result.objective;
-    report["bound"] = result.bound;
-    report["min_load"] = result.min_load;
-    report["max_load"] = result.max_load;
-    if (result.objectives.size() > 1) report["objectives"] = result.objectives;
-  } else {
-    for (const char* key : {"objective", "bound", "min_load", "max_load"}) report[key] = nullptr;
-  }
-  report["iterations"] = result.iterations;
-  report["seconds"] = result.seconds;
-  if (result.infeasibility) report["proof"] = cli::to_report(*result.infeasibility);
-  return report;
+Report to_report(const Infeasibility& proof) {
+  return {{"item", proof.item},
+          {"short_side", proof.short_side == Infeasibility::Side::rows ? "rows" : "keys"},
+          {"rows", proof.rows},
+          {"keys", proof.keys},
+          {"need", proof.need},
+          {"room", proof.room},
+          {"message", to_string(proof)}};
 }
 
 }  // namespace
@@ -141,17 +123,19 @@ Exit run(const BalanceCommand& command, const CommonFlags& common) {
   check_outputs(command.solve, {from.matrix, from.edges, from.queries, from.keys, from.allowed,
                                 flags.width, flags.min_load, flags.max_load, flags.classes});
   const BalanceProblem problem = read_problem(flags, common.read);
-  const BalanceResult result = solve(problem, command, common.read);
-  if (result.status == Status::cancelled) throw io::Cancelled();
-  write_files(problem, result, command.solve);
-  print_report(to_report(result), common.json);
+  const BalanceResult result = solve(problem, command, common);
+  Findings found{result.status,
+                 figures_of(result),
+                 result.seconds,
+                 result.trace,
+                 [&](const io::StagedFile& file) { write_mask(file, problem, result); },
+                 [&] { return plot_first_item(problem, result); },
+                 result.iterations};
   if (result.infeasibility) {
-    fmt::print(stderr, "maskopt: infeasible: {}\n",
-               with_flag_names(to_string(*result.infeasibility)));
-  } else if (result.status == Status::time_limit) {
-    fmt::print(stderr, "maskopt: the time limit passed before there was a mask\n");
+    found.proof = to_report(*result.infeasibility);
+    found.why_infeasible = with_flag_names(to_string(*result.infeasibility)) + problem.scores.hint;
   }
-  return exit_for(result.status);
+  return conclude(found, command.solve, common);
 }
 
 }  // namespace maskopt::cli

@@ -38,6 +38,16 @@ struct BalanceProblem {
 /// A message of the library, with its options spelt as flags.
 std::string with_flag_names(std::string message);
 
+/// Calls the library, and words any complaint in terms of the scores' files and the flags.
+template <class Work>
+auto about_scores(const ScoreBatch& scores, const Work& work) {
+  try {
+    return work();
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(scores.source + ": " + with_flag_names(error.what()));
+  }
+}
+
 BalanceProblem read_problem(const BalanceFlags& flags, const io::ReadOptions& options);
 
 /// The same problem with the scores of tiles, and so with no block size.

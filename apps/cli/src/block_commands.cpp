@@ -9,8 +9,10 @@
 
 #include "block_plot.hpp"
 #include "findings.hpp"
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/io/blocks.hpp"
 #include "maskopt/io/write.hpp"
+#include "maskopt/linalg/buffer.hpp"
 #include "maskopt/solvers/aggregate.hpp"
 #include "maskopt/solvers/decompose.hpp"
 
@@ -46,30 +48,30 @@ Exit apply(const BlockPlan& plan, const std::vector<io::Array>& inputs,
   const Offset rows = command.transpose ? plan.cols() : plan.rows();
   io::Shape shape = inputs[0].shape;
   shape[std::max<std::size_t>(shape.size(), 2) - 2] = rows;
-  io::require_memory(static_cast<double>(values.items * values.cols) * rows * sizeof(Real));
-  const auto multiply = [&](std::vector<Real>& numbers, bool approximate) {
+  require_memory(static_cast<double>(values.items * values.cols) * rows * sizeof(Real),
+                 "the product");
+  const auto multiply = [&](linalg::Buffer<Real>& numbers, bool approximate) {
     numbers.resize(io::element_count(shape));
     const Stack<Real> out{numbers.data(), rows, values.cols, values.items};
     const auto options = with_limits(
         AggregateOptions{
             .transpose = command.transpose, .mean = command.mean, .approximate = approximate},
         command.solve, common);
-    try {
+    return io::about(command.values, [&] {
       if (inputs.size() == 1) return aggregate(plan, values, out, options);
       return linear_attention(plan, to_stack<Real>(inputs[1]), to_stack<Real>(inputs[2]), values,
                               out, options);
-    } catch (const std::invalid_argument& error) {
-      throw std::invalid_argument(command.values + ": " + error.what());
-    }
+    });
   };
 
-  std::vector<Real> out;
+  linalg::Buffer<Real> out;
   AggregateResult result = multiply(out, command.approximate);
   const bool dropped = result.status == Status::feasible;
   Report figures{{"method", dropped ? "terms" : to_string(plan.method())}};
   if (command.approximate) {
-    std::vector<Real> exact;
+    linalg::Buffer<Real> exact;
     if (dropped) result.status = std::max(result.status, multiply(exact, false).status);
+    if (result.status > Status::feasible) exact.clear();
     double error = 0;
     double size = 0;
     for (std::size_t at = 0; at < exact.size(); ++at) {
@@ -85,7 +87,7 @@ Exit apply(const BlockPlan& plan, const std::vector<io::Array>& inputs,
   }
   const Trace trace{{"mask_error"}, {{0, "product", result.seconds, {result.mask_error}}}};
   const auto write = [&](const io::StagedFile& file) {
-    io::write_npy(file, {shape, io::Shared<Real>(out, nullptr)});
+    io::write_npy(file, io::borrow(shape, out));
   };
   return conclude(
       {result.status, figures, result.seconds, trace, write, [&] { return plot_plan(plan); }},
@@ -102,11 +104,10 @@ Exit run(const DecomposeCommand& command, const CommonFlags& common) {
       mask.view(), with_limits(DecomposeOptions{.max_terms = command.max_terms,
                                                 .rectangle_penalty = command.rectangle_penalty},
                                command.solve, common));
-  return conclude(
-      {result.status, figures_of(result), result.seconds, result.trace,
-       [&](const io::StagedFile& file) { io::write_plan(file, result.plan, common.read.stop); },
-       [&] { return plot_plan(result.plan); }},
-      command.solve, common);
+  return conclude({result.status, figures_of(result), result.seconds, result.trace,
+                   [&](const io::StagedFile& file) { io::write_plan(file, result.plan); },
+                   [&] { return plot_plan(result.plan); }},
+                  command.solve, common);
 }
 
 Exit run(const AggregateCommand& command, const CommonFlags& common) {
@@ -117,7 +118,8 @@ Exit run(const AggregateCommand& command, const CommonFlags& common) {
   }
   const BlockPlan plan = io::read_plan(command.plan, common.read);
   std::vector<io::Array> inputs;
-  for (const std::string& path : {command.values, command.queries, command.keys}) {
+  const std::array paths{command.values, command.queries, command.keys};
+  for (const std::string& path : paths) {
     if (path.empty()) continue;
     inputs.push_back(io::read_array(path, common.read));
     if (inputs.back().shape.empty()) throw std::invalid_argument(path + ": is a single number");
@@ -126,7 +128,9 @@ Exit run(const AggregateCommand& command, const CommonFlags& common) {
     return std::holds_alternative<io::Shared<float>>(array.elements);
   };
   if (std::ranges::all_of(inputs, is_narrow)) return apply<float>(plan, inputs, command, common);
-  for (io::Array& array : inputs) array.elements = io::as_doubles(array.elements);
+  for (std::size_t at = 0; at < inputs.size(); ++at) {
+    inputs[at].elements = widen(paths[at], inputs[at].elements);
+  }
   return apply<double>(plan, inputs, command, common);
 }
 
@@ -134,26 +138,19 @@ Exit run(const Gamma2Command& command, const CommonFlags& common) {
   io::check_extension(command.solve.output, ".npz");
   check_outputs(command.solve, {command.matrix});
   const auto matrix = io::read_real_matrix(command.matrix, common.read);
-  Gamma2Result result;
-  try {
-    result = gamma2(matrix,
-                    with_limits(Gamma2Options{.tolerance = command.tolerance, .rank = command.rank},
-                                command.solve, common));
-  } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(command.matrix + ": " + error.what());
-  }
+  const auto options = with_limits(
+      Gamma2Options{.tolerance = command.tolerance, .rank = command.rank}, command.solve, common);
+  const Gamma2Result result = io::about(command.matrix, [&] { return gamma2(matrix, options); });
   Report figures{{"lower", result.lower}, {"upper", result.upper}, {"min_terms", result.min_terms}};
   if (result.min_terms < 0x1p53) figures["min_terms"] = std::llround(result.min_terms);
   if (result.proxy) {
     figures["proxy"] = *result.proxy;
     figures["fit_error"] = *result.fit_error;
   }
-  figures["iterations"] = result.iterations;
-  return conclude(
-      {result.status, figures, result.seconds, result.trace,
-       [&](const io::StagedFile& file) { io::write_factors(file, result, common.read.stop); },
-       [&] { return plot_factors(result); }},
-      command.solve, common);
+  return conclude({result.status, figures, result.seconds, result.trace,
+                   [&](const io::StagedFile& file) { io::write_factors(file, result); },
+                   [&] { return plot_factors(result); }, result.iterations},
+                  command.solve, common);
 }
 
 Report demo_blocks(const std::string& folder, const CommonFlags& common) {
@@ -174,9 +171,9 @@ Report demo_blocks(const std::string& folder, const CommonFlags& common) {
   const Gamma2Result norm =
       gamma2(to_sparse(entries.view(), std::vector<double>(entries.edges(), 1)),
              with_limits(Gamma2Options{}, {}, common));
-  OutputSet files;
+  OutputSet files(common);
   plot_plan(result.plan).write_png(files.add(path));
-  files.commit(common.read.stop);
+  files.commit();
 
   if (!common.json) {
     fmt::print("\nA causal window of {} keys and {} attention sinks, on {} tokens\n\n", kWindow,

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <exception>
 #include <limits>
 
 #include "candidates.hpp"
 #include "load_bounds.hpp"
-#include "maskopt/linalg/team.hpp"
+#include "verdict.hpp"
 
 namespace maskopt::cli {
 namespace {
@@ -39,7 +38,6 @@ struct Reduced {
 /// What some rows add up to.
 struct Totals {
   std::string violation;
-  std::exception_ptr error;
   std::vector<std::pair<Index, Index>> forced;  ///< The class and key of each such pair.
   long double objective = 0;
   double gap = 0;
@@ -48,7 +46,6 @@ struct Totals {
   double highest = -kInfinity;
 
   void add(const Totals& later) {
-    if (later.error) std::rethrow_exception(later.error);
     if (violation.empty()) violation = later.violation;
     forced.insert(forced.end(), later.forced.begin(), later.forced.end());
     objective += later.objective;
@@ -210,33 +207,16 @@ class RowChecker {
 };
 
 Totals check_rows(const Item& item) {
-  const Scores& scores = item.scores;
-  const BalanceOptions& options = item.options;
-  // Fixed, so that sums are taken in the same order at any thread count.
-  constexpr Offset kMostParts = 64;
-  constexpr Offset kBlock = CandidateReader::kBlockRows;
-  const Offset blocks = (scores.rows() + kBlock - 1) / kBlock;
-  std::vector<Totals> parts(std::min(blocks, kMostParts));
-  const auto start = [&](Offset part) {
-    return static_cast<Index>(
-        std::min<Offset>(part * blocks / std::ssize(parts) * kBlock, scores.rows()));
-  };
-  const std::vector<double> packed_keys = pack_keys(scores);
-  const auto check_part = [&](int part) {
+  const RowParts cut(item.scores.rows());
+  std::vector<Totals> parts(cut.count());
+  const std::vector<double> packed_keys = pack_keys(item.scores);
+  cut.run(item.options.threads, [&](int part, Index begin, Index end) {
     RowChecker checker(item, packed_keys);
-    try {
-      for (Index i = start(part), end = start(part + 1); i < end; ++i) {
-        if (options.stop.stop_requested()) throw io::Cancelled();
-        checker.check(i, parts[part]);
-      }
-    } catch (const std::invalid_argument&) {
-      parts[part].error = std::current_exception();  // So that the first row's is reported.
+    for (Index i = begin; i < end; ++i) {
+      if (item.options.stop.stop_requested()) throw io::Cancelled();
+      checker.check(i, parts[part]);
     }
-  };
-  const auto count = static_cast<int>(parts.size());
-  linalg::Team::assemble(
-      count > 1 ? options.threads : 1, [] {},
-      [&](const linalg::Team& team) { team.run(count, check_part); });
+  });
   Totals totals;
   for (const Totals& part : parts) totals.add(part);
   return totals;

@@ -1,8 +1,8 @@
-// The commands. Each is a struct of its flags, which main.cpp fills, and a function that runs it.
+// The commands. Each is a struct of its flags, which grammar.cpp fills, and a function that runs
+// it.
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 
 #include "balance_problem.hpp"
@@ -53,22 +53,5 @@ Exit run(const VerifyCommand& command, const CommonFlags& common);
 Exit run(const TransportCommand& command, const CommonFlags& common);
 Exit run(const VerifyPlanCommand& command, const CommonFlags& common);
 Exit run(const DemoCommand& command, const CommonFlags& common);
-
-/// Times `judge` and prints its report. A "reason" in that rejects the result.
-Exit announce_verdict(const std::string& result, const CommonFlags& common,
-                      const std::function<Report()>& judge);
-
-inline Exit exit_for(Status status) {
-  switch (status) {
-    case Status::infeasible:
-      return Exit::infeasible;
-    case Status::time_limit:
-      return Exit::time_limit;
-    case Status::cancelled:
-      return Exit::interrupted;
-    default:
-      return Exit::solved;
-  }
-}
 
 }  // namespace maskopt::cli

@@ -66,11 +66,11 @@ Exit run(const DemoCommand& command, const CommonFlags& common) {
   const std::string title =
       fmt::format("{}: {} tokens, {} keys a query", kHeadName, scores.rows(), kWidth);
   {
-    OutputSet files;
+    OutputSet files(common);
     plot_balance(before.mask.view(), after.mask.view(), title).write_png(files.add(path));
     plot_transport(plan, scores.rows(), fmt::format("{}: exact transport", kHeadName))
         .write_png(files.add(plan_path));
-    files.commit(common.read.stop);
+    files.commit();
   }
 
   if (common.json) {
@@ -107,7 +107,7 @@ Exit run(const DemoCommand& command, const CommonFlags& common) {
     fmt::print("  time         {:.1f} ms\n  picture      {}\n", 1000 * plan.seconds, plan_path);
     demo_blocks(command.folder, common);
   }
-  return exit_for(after.status);
+  return Exit::solved;
 }
 
 }  // namespace maskopt::cli

@@ -19,7 +19,7 @@ Options with_limits(Options options, const SolveFlags& flags, const CommonFlags&
   return options;
 }
 
-/// What a command has to show. Past a time limit only the trace and the status are real.
+/// What a command has to show. Without a solution, the figures are printed as null.
 struct Findings {
   Status status;
   Report figures;
@@ -27,6 +27,10 @@ struct Findings {
   const Trace& trace;
   std::function<void(const io::StagedFile&)> write;
   std::function<io::Picture()> plot;
+  std::optional<std::int64_t> iterations;
+  /// These two count only if the status is infeasible.
+  Report proof;
+  std::string why_infeasible;
 };
 
 /// Writes the files that were asked for, and prints the report.

@@ -6,6 +6,7 @@
 #include "flags.hpp"
 #include "mask_commands.hpp"
 #include "mask_plot.hpp"
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/io/hypergraphs.hpp"
 #include "maskopt/io/write.hpp"
 
@@ -24,6 +25,7 @@ std::vector<std::int64_t> parse_sizes(std::string_view text) {
                                     ? 1
                                     : parse_whole("a count in --sizes", term.substr(cross + 1),
                                                   kMostPartitionEntries - sizes.size());
+    require_memory(static_cast<double>((sizes.size() + count) * sizeof size), "--sizes");
     sizes.insert(sizes.end(), count, static_cast<std::int64_t>(size));
   }
   return sizes;
@@ -54,13 +56,14 @@ PartitionOptions PartitionFlags::options(const io::ReadOptions& read) const {
 Exit run(const RegularCommand& command, const CommonFlags& common) {
   check_outputs(command.solve, {});
   const RegularOptions options = command.problem.options();
-  io::require_memory(static_cast<double>(options.heads * options.rows) *
-                     static_cast<double>(options.width * sizeof(Index) + sizeof(Offset)));
+  require_memory(static_cast<double>(options.heads * options.rows) *
+                     static_cast<double>(options.width * sizeof(Index) + sizeof(Offset)),
+                 "the mask");
   const RegularResult result = regular(with_limits(options, command.solve, common));
   io::Shape shape{options.rows, options.cols};
   if (command.problem.heads) shape.insert(shape.begin(), options.heads);
   const auto write = [&](const io::StagedFile& file) {
-    io::write_mask(file, result.mask.view(), shape, {}, common.read.stop);
+    io::write_mask(file, result.mask.view(), shape);
   };
   const auto plot = [&] { return plot_first_mask(result.mask.view(), options.heads); };
   const Report figures{
@@ -76,8 +79,7 @@ Exit run(const PartitionCommand& command, const CommonFlags& common) {
   const auto write = [&](const io::StagedFile& file) {
     io::write_partition(
         file,
-        {static_cast<Index>(options.width), {result.edges, nullptr}, {result.classes, nullptr}},
-        common.read.stop);
+        {static_cast<Index>(options.width), {result.edges, nullptr}, {result.classes, nullptr}});
   };
   const Report figures{{"edges", result.classes.size()}, {"classes", options.sizes.size()}};
   return conclude({result.status, figures, result.seconds, result.trace, write,

@@ -9,21 +9,23 @@ namespace maskopt::cli {
 namespace {
 
 Exit complain(Exit status, const char* message) {
-  std::fprintf(stderr, "maskopt: %s\n", message);
+  print_complaint(message);
   return status;
 }
 
 Exit run_program(int count, const char* const* arguments) {
   try {
     const Exit status = Grammar(MASKOPT_VERSION).execute(count, arguments, watch_for_interrupt());
-    if (std::fflush(stdout) != 0) return complain(Exit::failed, "cannot write to standard output");
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      return complain(Exit::failed, "cannot write to standard output");
+    }
     return status;
   } catch (const io::Cancelled& error) {
     return complain(Exit::interrupted, error.what());
   } catch (const std::invalid_argument& error) {
     return complain(Exit::bad_input, error.what());
-  } catch (const std::bad_alloc&) {
-    return complain(Exit::failed, "not enough memory for this problem");
+  } catch (const std::bad_alloc& error) {
+    return complain(Exit::failed, io::explain(error));
   } catch (const std::exception& error) {
     return complain(Exit::failed, error.what());
   }

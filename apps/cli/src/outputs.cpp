@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
+#include <cstdio>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -46,10 +48,11 @@ void check_outputs(const SolveFlags& flags, std::vector<std::string> inputs) {
   }
 }
 
-OutputSet::OutputSet() : exit_deferred_(defer_exit()) {}
+OutputSet::OutputSet(const CommonFlags& common)
+    : options_{common.read.threads, common.read.stop}, exit_deferred_(defer_exit()) {}
 
-void OutputSet::commit(const std::stop_token& stop) {
-  if (stop.stop_requested()) throw io::Cancelled();
+void OutputSet::commit() {
+  if (options_.stop.stop_requested()) throw io::Cancelled();
   for (io::StagedFile& file : files_) file.commit();
 }
 
@@ -58,22 +61,25 @@ void print_report(const Report& report, bool json) {
     fmt::print("{}\n", report.dump(-1, ' ', false, Report::error_handler_t::replace));
     return;
   }
+  const auto is_shown = [](const Report& value) {
+    return !value.is_structured() && !value.is_null();
+  };
+  std::size_t width = 0;
   for (const auto& [key, value] : report.items()) {
-    if (value.is_structured() || value.is_null()) continue;
+    if (is_shown(value)) width = std::max(width, key.size());
+  }
+  for (const auto& [key, value] : report.items()) {
+    if (!is_shown(value)) continue;
     std::string name = key;
     std::replace(name.begin(), name.end(), '_', ' ');
-    fmt::print("{:<11} {}\n", name, to_text(key, value));
+    fmt::print("{:<{}}  {}\n", name, width, to_text(key, value));
   }
 }
 
-Report to_report(const Infeasibility& proof) {
-  return {{"item", proof.item},
-          {"short_side", proof.short_side == Infeasibility::Side::rows ? "rows" : "keys"},
-          {"rows", proof.rows},
-          {"keys", proof.keys},
-          {"need", proof.need},
-          {"room", proof.room},
-          {"message", to_string(proof)}};
+void print_complaint(std::string message) {
+  std::ranges::replace_if(
+      message, [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
+  std::fprintf(stderr, "maskopt: %s\n", message.c_str());
 }
 
 }  // namespace maskopt::cli

@@ -11,7 +11,6 @@
 
 #include "maskopt/io/read.hpp"
 #include "maskopt/io/staged_file.hpp"
-#include "maskopt/solvers/outcome.hpp"
 
 namespace maskopt::cli {
 
@@ -35,11 +34,12 @@ void check_outputs(const SolveFlags& flags, std::vector<std::string> inputs);
 /// Files that take their places together, after every one of them is complete.
 class OutputSet {
  public:
-  OutputSet();
-  const io::StagedFile& add(const std::string& path) { return files_.emplace_back(path); }
-  void commit(const std::stop_token& stop);
+  explicit OutputSet(const CommonFlags& common);
+  const io::StagedFile& add(const std::string& path) { return files_.emplace_back(path, options_); }
+  void commit();
 
  private:
+  io::WriteOptions options_;
   std::unique_lock<std::recursive_mutex> exit_deferred_;
   std::list<io::StagedFile> files_;
 };
@@ -49,6 +49,7 @@ using Report = nlohmann::ordered_json;
 /// Prints the object, or else its numbers and words as one "name value" a line.
 void print_report(const Report& report, bool json);
 
-Report to_report(const Infeasibility& proof);
+/// Prints a line on standard error. Control characters, which a file may hold, become blanks.
+void print_complaint(std::string message);
 
 }  // namespace maskopt::cli

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <optional>
 
 #include "candidates.hpp"
+#include "target_boxes.hpp"
+#include "verdict.hpp"
 
 namespace maskopt::cli {
 namespace {
@@ -44,52 +46,6 @@ std::pair<VectorXd, VectorXd> marginals(const TransportProblem& problem, std::in
   return {source, other > 0 ? VectorXd(target * (total / other)) : target};
 }
 
-/// The cost of each pair of a row that is not ruled out.
-class CostReader {
- public:
-  CostReader(const Costs& costs, const Scores& scores)
-      : points_(std::get_if<Points>(&costs)),
-        negated_(std::holds_alternative<Scores::Factors>(scores.storage())),
-        keys_(pack_keys(scores)),
-        reader_(scores, keys_) {}
-
-  template <class Visit>
-  void visit(Index i, const Visit& visit) {
-    for (const Candidate& pair : reader_.row(i)) {
-      const double stored = negated_ ? -pair.score : pair.score;
-      const double cost = points_ != nullptr ? distance(i, pair.key) : stored;
-      if (!(cost > -kInfinity)) {
-        throw std::invalid_argument(
-            fmt::format("the cost at row {}, column {} is {}", i, pair.key, cost));
-      }
-      if (cost < kInfinity) visit(pair, cost);
-    }
-  }
-
-  [[nodiscard]] double magnitude(Index i, const Candidate& pair, double cost) const {
-    return points_ != nullptr ? cost : reader_.magnitude(i, pair);
-  }
-
- private:
-  [[nodiscard]] double distance(Index i, Index j) const {
-    const auto at = [](const MatrixView& view, Index row, Offset k) {
-      return std::visit([&](const auto* data) { return double{data[row * view.stride + k]}; },
-                        view.data);
-    };
-    double sum = 0;
-    for (Offset k = 0; k < points_->sources.cols; ++k) {
-      const double step = at(points_->sources, i, k) - at(points_->targets, j, k);
-      sum += points_->metric == Metric::cityblock ? std::abs(step) : step * step;
-    }
-    return points_->metric == Metric::euclidean ? std::sqrt(sum) : sum;
-  }
-
-  const Points* points_;
-  bool negated_;
-  std::vector<double> keys_;
-  CandidateReader reader_;
-};
-
 double regulariser(const TransportOptions& options, double x) {
   return options.entropy * x * (std::log(x) - 1) + options.quadratic * x * x / 2;
 }
@@ -98,6 +54,175 @@ double regulariser(const TransportOptions& options, double x) {
 double conjugate(const TransportOptions& options, double reduced) {
   if (options.entropy > 0) return options.entropy * std::exp(-reduced / options.entropy);
   return options.quadratic > 0 && reduced < 0 ? reduced * reduced / (2 * options.quadratic) : 0;
+}
+
+/// The reduced cost from which a pair takes nothing off the bound. With entropy, all such pairs
+/// together take under e⁻⁴⁰ × E × the total mass, which is far below the allowance for rounding.
+double harmless_from(const TransportOptions& options, double pairs, double total) {
+  constexpr double kMargin = 40;
+  return options.entropy > 0 ? options.entropy * (std::log(pairs / total) + kMargin) : 0;
+}
+
+/// What some rows add up to.
+struct Totals : PlanCertificate {
+  /// Of the costs in use.
+  double least = kInfinity;
+  double most = -kInfinity;
+  double cost_size = 0;
+  double potential_size = 0;
+  /// The lowest reduced cost, less what rounding explains.
+  double worst = 0;
+
+  void add(const Totals& later) {
+    if (violation.empty()) violation = later.violation;
+    objective += later.objective;
+    transport_cost += later.transport_cost;
+    residual += later.residual;
+    gap += later.gap;
+    least = std::min(least, later.least);
+    most = std::max(most, later.most);
+    cost_size = std::max(cost_size, later.cost_size);
+    potential_size = std::max(potential_size, later.potential_size);
+    worst = std::min(worst, later.worst);
+  }
+};
+
+/// One item of a claim.
+struct Item {
+  const TransportOptions& terms;
+  const Scores& scores;
+  const Points* points;
+  const PlanClaim& claim;
+  std::span<const Offset> row_start;
+  std::span<const double> f;
+  std::span<const double> g;
+  const VectorXd& source;
+  double harmless = 0;
+  /// Either the boxes, for points of which no pair is ruled out, or else the keys.
+  std::optional<TargetBoxes> boxes;
+  std::vector<double> packed_keys;
+
+  [[nodiscard]] bool is_exact() const { return terms.entropy + terms.quadratic == 0; }
+};
+
+/// One thread's workspace.
+class RowChecker {
+ public:
+  RowChecker(const Item& item, Totals& totals)
+      : item_(item), totals_(totals), masses_(item.scores.cols()) {
+    if (!item.boxes) reader_.emplace(item.scores, item.packed_keys);
+  }
+
+  void check(Index i) {
+    const auto edges = item_.claim.plan.columns.subspan(
+        item_.row_start[i], item_.row_start[i + 1] - item_.row_start[i]);
+    double sent = 0;
+    for (std::size_t at = 0; at < edges.size(); ++at) {
+      const double x = item_.claim.mass[item_.row_start[i] + at];
+      if (!(x >= 0)) return complain(fmt::format("row {} holds a mass of {}", i, x));
+      masses_[edges[at]] += x;
+      sent += x;
+    }
+    totals_.residual += std::abs(sent - item_.source[i]);
+    lowest_ = 0;
+    if (item_.boxes) {
+      check_near_pairs(i, edges);
+    } else {
+      check_all_pairs(i);
+    }
+    if (item_.is_exact()) totals_.gap -= item_.source[i] * lowest_;
+    for (const Index j : edges) {
+      if (masses_[j] != 0)
+        complain(fmt::format("the pair at row {}, column {} is forbidden", i, j));
+    }
+  }
+
+ private:
+  void complain(const std::string& violation) {
+    if (totals_.violation.empty()) totals_.violation = violation;
+  }
+
+  void check_near_pairs(Index i, std::span<const Index> edges) {
+    item_.boxes->find(i, item_.f[i], item_.harmless, near_);
+    for (const auto [j, cost] : near_) add_to_bound(i, j, cost);
+    for (const Index j : edges) {
+      const double cost = distance(*item_.points, i, j);
+      if (masses_[j] != 0 && cost < kInfinity) add_to_objective(i, j, cost, cost);
+    }
+  }
+
+  void check_all_pairs(Index i) {
+    const double sign = std::holds_alternative<Scores::Factors>(item_.scores.storage()) ? -1 : 1;
+    const Points* points = item_.points;
+    for (const Candidate& pair : reader_->row(i)) {
+      const double cost = points != nullptr ? distance(*points, i, pair.key) : sign * pair.score;
+      if (!(cost > -kInfinity)) {
+        throw std::invalid_argument(
+            fmt::format("the cost at row {}, column {} is {}", i, pair.key, cost));
+      }
+      if (cost == kInfinity) continue;
+      add_to_bound(i, pair.key, cost);
+      if (masses_[pair.key] == 0) continue;
+      add_to_objective(i, pair.key, cost, points != nullptr ? cost : reader_->magnitude(i, pair));
+    }
+  }
+
+  [[nodiscard]] double potentials(Index i, Index j) const {
+    return std::abs(item_.f[i]) + std::abs(item_.g[j]);
+  }
+
+  void add_to_bound(Index i, Index j, double cost) {
+    const double reduced = cost - item_.f[i] - item_.g[j];
+    if (reduced >= item_.harmless) return;
+    lowest_ = std::min(lowest_, reduced);
+    totals_.worst = std::min(totals_.worst, reduced + kRounding * potentials(i, j));
+    totals_.gap += conjugate(item_.terms, reduced);
+  }
+
+  /// Takes the pair's mass, so that any that is left lies on a forbidden pair.
+  void add_to_objective(Index i, Index j, double cost, double magnitude) {
+    const double x = std::exchange(masses_[j], 0);
+    const double penalty = regulariser(item_.terms, x);
+    totals_.transport_cost += x * cost;
+    totals_.objective += x * cost + penalty;
+    totals_.gap += x * (cost - item_.f[i] - item_.g[j]) + penalty;
+    totals_.least = std::min(totals_.least, cost);
+    totals_.most = std::max(totals_.most, cost);
+    totals_.cost_size = std::max(totals_.cost_size, magnitude);
+    totals_.potential_size = std::max(totals_.potential_size, potentials(i, j));
+  }
+
+  const Item& item_;
+  Totals& totals_;
+  std::optional<CandidateReader> reader_;
+  std::vector<Candidate> near_;
+  std::vector<double> masses_;  ///< Of the present row, by column.
+  double lowest_ = 0;           ///< The present row's lowest reduced cost, or 0.
+};
+
+Totals check_rows(Item item, const io::ReadOptions& options) {
+  const Points* points = item.points;
+  const Scores::Allowed& allowed = item.scores.allowed();
+  if (points != nullptr && std::holds_alternative<std::monostate>(allowed) &&
+      all_finite(points->sources) && all_finite(points->targets)) {
+    item.boxes.emplace(*points, item.g);
+  } else {
+    item.packed_keys = pack_keys(item.scores);
+  }
+  const RowParts cut(item.scores.rows());
+  std::vector<Totals> parts(cut.count());
+  cut.run(options.threads, [&](int part, Index begin, Index end) {
+    Totals own;
+    RowChecker checker(item, own);
+    for (Index i = begin; i < end && own.violation.empty(); ++i) {
+      if (options.stop.stop_requested()) throw io::Cancelled();
+      checker.check(i);
+    }
+    parts[part] = own;
+  });
+  Totals totals;
+  for (const Totals& part : parts) totals.add(part);
+  return totals;
 }
 
 }  // namespace
@@ -109,66 +234,30 @@ PlanCertificate check_plan(const TransportProblem& problem, std::int64_t item,
   const bool exact = terms.entropy + terms.quadratic == 0;
   auto [source, unmet] = marginals(problem, item);
   const double total = source.sum();
-  const auto f = claim.f.subspan(item * batch.rows, batch.rows);
-  const auto g = claim.g.subspan(item * batch.cols, batch.cols);
-  CostReader costs(problem.costs[item], batch.items[item]);
-  PlanCertificate found;
-  std::vector<double> masses(batch.cols);
-  double least = kInfinity;
-  double most = -kInfinity;
-  double cost_size = 0;
-  double potential_size = 0;
-  double worst = 0;
-  for (Index i = 0; i < batch.rows; ++i) {
-    if (options.stop.stop_requested()) throw io::Cancelled();
-    const Offset first = claim.plan.row_start[item * batch.rows + i];
-    const Offset last = claim.plan.row_start[item * batch.rows + i + 1];
-    double sent = 0;
-    for (Offset e = first; e < last; ++e) {
-      if (!(claim.mass[e] >= 0))
-        return {fmt::format("row {} holds a mass of {}", i, claim.mass[e])};
-      masses[claim.plan.columns[e]] += claim.mass[e];
-      unmet[claim.plan.columns[e]] -= claim.mass[e];
-      sent += claim.mass[e];
-    }
-    found.residual += std::abs(sent - source[i]);
-    double lowest = 0;
-    costs.visit(i, [&](const Candidate& pair, double cost) {
-      const double reduced = cost - f[i] - g[pair.key];
-      if (reduced < lowest) {
-        lowest = reduced;
-        worst = std::min(worst, reduced + kRounding * (std::abs(f[i]) + std::abs(g[pair.key])));
-      }
-      if (!exact) found.gap += conjugate(terms, reduced);
-      const double x = masses[pair.key];
-      if (x == 0) return;
-      masses[pair.key] = 0;
-      found.transport_cost += x * cost;
-      found.objective += x * cost + regulariser(terms, x);
-      found.gap += x * reduced + regulariser(terms, x);
-      least = std::min(least, cost);
-      most = std::max(most, cost);
-      cost_size = std::max(cost_size, costs.magnitude(i, pair, cost));
-      potential_size = std::max(potential_size, std::abs(f[i]) + std::abs(g[pair.key]));
-    });
-    if (exact) found.gap -= source[i] * lowest;
-    for (Offset e = first; e < last; ++e) {
-      if (masses[claim.plan.columns[e]] == 0) continue;
-      return {fmt::format("the pair at row {}, column {} is forbidden", i, claim.plan.columns[e])};
-    }
+  const auto row_start = claim.plan.row_start.subspan(item * batch.rows, batch.rows + 1);
+  const Totals rows =
+      check_rows({terms, batch.items[item], std::get_if<Points>(&problem.costs[item]), claim,
+                  row_start, claim.f.subspan(item * batch.rows, batch.rows),
+                  claim.g.subspan(item * batch.cols, batch.cols), source,
+                  harmless_from(terms, 1.0 * batch.rows * batch.cols, total)},
+                 options);
+  if (!rows.violation.empty()) return {rows.violation};
+  for (Offset e = row_start.front(); e < row_start.back(); ++e) {
+    unmet[claim.plan.columns[e]] -= claim.mass[e];
   }
+  PlanCertificate found = rows;
   found.residual += unmet.lpNorm<1>();
   if (total > 0) found.residual /= total;
   if (!(found.residual <= (exact ? 1 : 1.01) * std::max(kOptimal, exact ? 0 : terms.tolerance))) {
     return {fmt::format("the marginals are missed by {:.3g} of the total mass", found.residual)};
   }
-  cost_size += terms.entropy + terms.quadratic * total;
+  const double cost_size = rows.cost_size + terms.entropy + terms.quadratic * total;
   const double allowed =
-      kOptimal * std::max(0.0, most - least) +
-      kRounding * (cost_size + std::min(potential_size, kLargestPotential * cost_size));
+      kOptimal * std::max(0.0, rows.most - rows.least) +
+      kRounding * (cost_size + std::min(rows.potential_size, kLargestPotential * cost_size));
   found.tolerance = allowed * total;
   // A row without mass adds nothing to the gap, but its potential must be feasible all the same.
-  if (exact && -worst > allowed) found.gap = std::max(found.gap, -worst * total);
+  if (exact && -rows.worst > allowed) found.gap = std::max(found.gap, -rows.worst * total);
   return found;
 }
 

@@ -1,4 +1,4 @@
-// An independent check that a transport plan is optimal, in plain float64 loops over all pairs.
+// An independent check that a transport plan is optimal over all pairs, in plain float64 loops.
 //
 // With r = cost − f − g, the plan's objective less the dual bound is a sum of terms that are each
 // at least 0, once the marginals hold:

@@ -5,6 +5,8 @@
 #include <limits>
 #include <stdexcept>
 
+#include "maskopt/graph/memory.hpp"
+
 namespace maskopt::cli {
 namespace {
 
@@ -24,7 +26,7 @@ const T& keep(ScoreBatch& batch, T value) {
 /// Solvers take float32 and float64 as they are, and everything else as float64.
 const io::Elements& keep_reals(ScoreBatch& batch, const io::Elements& elements) {
   const bool single = std::holds_alternative<io::Shared<float>>(elements);
-  return keep(batch, single ? elements : io::Elements(io::as_doubles(elements)));
+  return keep(batch, single ? elements : io::Elements(widen(batch.source, elements)));
 }
 
 Numbers numbers_from(const io::Elements& reals, std::int64_t start) {
@@ -49,7 +51,8 @@ Stack as_stack(const Shape& shape, const std::string& path) {
   if (std::max({items, items * rows, shape.back()}) >= std::numeric_limits<Index>::max()) {
     refuse(path, "has 2^31 rows or columns or more: " + io::describe(shape));
   }
-  io::require_memory(static_cast<double>(items) * sizeof(Scores));
+  io::reading(path,
+              [&] { require_memory(static_cast<double>(items) * sizeof(Scores), "its batch"); });
   return {axes, static_cast<Index>(rows), static_cast<Index>(shape.back())};
 }
 
@@ -151,7 +154,7 @@ void restrict_to_list(ScoreBatch& batch, const io::SparseMatrix& mask, const std
 std::vector<std::uint8_t> expand(std::span<const std::uint8_t> bytes, const Stack& from, Index rows,
                                  Index cols) {
   const std::int64_t items = io::element_count(from.axes);
-  io::require_memory(static_cast<double>(items) * rows * cols);
+  require_memory(static_cast<double>(items) * rows * cols, "repeating it for all pairs");
   std::vector<std::uint8_t> full(items * rows * cols);
   for (std::int64_t line = 0; line < items * rows; ++line) {
     const auto source = bytes.subspan((from.rows == 1 ? line / rows : line) * from.cols, from.cols);
@@ -173,7 +176,8 @@ void restrict_to_bytes(ScoreBatch& batch, const io::Array& mask, const std::stri
   const Stack stack = as_stack(shape, path);
   std::span<const std::uint8_t> bytes = std::get<io::Shared<std::uint8_t>>(mask.elements);
   if (stack.rows != batch.rows || stack.cols != batch.cols) {
-    bytes = keep(batch, expand(bytes, stack, batch.rows, batch.cols));
+    bytes = keep(batch,
+                 io::reading(path, [&] { return expand(bytes, stack, batch.rows, batch.cols); }));
   }
   const std::int64_t pairs = std::int64_t{batch.rows} * batch.cols;
   for (std::int64_t item = 0; item < batch.size(); ++item) {
@@ -184,10 +188,18 @@ void restrict_to_bytes(ScoreBatch& batch, const io::Array& mask, const std::stri
 
 }  // namespace
 
+std::string ScoreBatch::name_of(std::int64_t item) const {
+  return axes.empty() ? source : fmt::format("{}: item {}", source, item);
+}
+
 Shape ScoreBatch::shape(const Shape& last) const {
   Shape all = axes;
   all.insert(all.end(), last.begin(), last.end());
   return all;
+}
+
+io::Shared<double> widen(const std::string& path, const io::Elements& elements) {
+  return io::reading(path, [&] { return io::as_doubles(elements); });
 }
 
 MatrixView matrix_at(const io::Elements& reals, std::int64_t item, std::int64_t rows,
@@ -210,7 +222,12 @@ ScoreBatch read_scores(const ScoreFlags& flags, io::ReadOptions options) {
   } else if (flags.edges.empty()) {
     add_matrix(batch, io::read_matrix(flags.matrix, options));
   } else {
-    add_sparse(batch, io::read_edges(flags.edges, options));
+    const io::SparseMatrix edges = io::read_edges(flags.edges, options);
+    add_sparse(batch, edges);
+    if (!edges.columns.empty() && edges.row_start[1] == 0 && std::ranges::min(edges.columns) > 0) {
+      batch.hint = fmt::format("; {} has no row or column 0, so if it counts from 1, subtract 1",
+                               flags.edges);
+    }
   }
   restrict_batch(batch, flags.allowed, options);
   return batch;

@@ -3,6 +3,7 @@
 #include "findings.hpp"
 #include "mask_commands.hpp"
 #include "mask_plot.hpp"
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/io/hypergraphs.hpp"
 #include "maskopt/solvers/stats.hpp"
 
@@ -71,20 +72,15 @@ Exit run(const StatsCommand& command, const CommonFlags& common) {
   const io::MaskBatch batch = read_masks(command, scores, common.read);
   const PatternView mask = batch.mask.view();
   const auto items = static_cast<Index>(io::element_count(batch.axes));
-  io::require_memory(static_cast<double>(items) * mask.cols * sizeof(Index));
-  const auto measure = [&](const StatsOptions& options) {
-    try {
-      return scores ? stats(mask, scores->items, options) : stats(mask, options);
-    } catch (const std::invalid_argument& error) {
-      throw std::invalid_argument((scores ? scores->source : command.mask) + ": " + error.what());
-    }
-  };
-  const MaskStats all =
-      measure(with_limits(StatsOptions{items, command.causal}, command.solve, common));
+  require_memory(static_cast<double>(items) * mask.cols * sizeof(Index), "counting the loads");
+  const auto options = with_limits(StatsOptions{items, command.causal}, command.solve, common);
+  const MaskStats all = io::about(scores ? scores->source : command.mask, [&] {
+    return scores ? stats(mask, scores->items, options) : stats(mask, options);
+  });
   const auto write = [&](const io::StagedFile& file) {
     io::Shape shape = batch.axes;
     shape.push_back(mask.cols);
-    io::write_loads(file, all.loads, shape, all.histogram, common.read.stop);
+    io::write_loads(file, all.loads, shape, all.histogram);
   };
   return conclude({all.status,
                    figures_of(all),

@@ -2,9 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "commands.hpp"
+#include "findings.hpp"
 #include "maskopt/io/write.hpp"
-#include "progress_bar.hpp"
 #include "transport_plot.hpp"
 
 namespace maskopt::cli {
@@ -20,7 +19,8 @@ io::Shared<double> read_warm_start(const std::string& path, const io::ReadOption
 }
 
 TransportResult solve(const TransportProblem& problem, const TransportCommand& command,
-                      const io::ReadOptions& read) {
+                      const CommonFlags& common) {
+  const io::ReadOptions& read = common.read;
   const io::Shared<double> warm_start = read_warm_start(command.warm_start, read);
   std::vector<std::int64_t> source_groups;
   std::vector<std::int64_t> target_groups;
@@ -28,66 +28,43 @@ TransportResult solve(const TransportProblem& problem, const TransportCommand& c
     source_groups = io::read_counts(command.groups[0], problem.batch.rows, read);
     target_groups = io::read_counts(command.groups[1], problem.batch.cols, read);
   }
-  TransportOptions options = problem.options;
+  TransportOptions options = with_limits(problem.options, command.solve, common);
   if (command.hierarchy == "consecutive") options.hierarchy = Hierarchy::consecutive;
   if (command.hierarchy == "none") options.hierarchy = Hierarchy::none;
   if (command.hierarchy == "tree") options.hierarchy = Hierarchy::tree;
   options.source_groups = source_groups;
   options.target_groups = target_groups;
   options.warm_start = warm_start;
-  options.threads = read.threads;
-  options.time_limit = command.solve.time_limit;
-  options.stop = read.stop;
-  options.progress = progress_bar();
-  try {
-    return transport(problem.costs, options);
-  } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(problem.batch.source + ": " + error.what());
-  }
+  return io::about(problem.batch.source, [&] { return transport(problem.costs, options); });
 }
 
-void write_files(const ScoreBatch& batch, const TransportResult& result, const SolveFlags& flags,
-                 const std::stop_token& stop) {
-  const bool solved = result.status <= Status::feasible;
-  OutputSet files;
-  if (solved && !flags.output.empty()) {
-    const std::array<io::Member, 2> potentials{
-        {{"f", batch.shape({batch.rows}), result.f}, {"g", batch.shape({batch.cols}), result.g}}};
-    io::write_plan(files.add(flags.output), result.plan.view(), result.mass,
-                   batch.shape({batch.rows, batch.cols}), potentials, stop);
-  }
-  if (!flags.trace.empty()) io::write_trace(files.add(flags.trace), result.trace);
-  if (solved && !flags.plot.empty()) {
-    const std::string which = batch.size() > 1 ? fmt::format(", first of {}", batch.size()) : "";
-    plot_transport(result, batch.rows,
-                   fmt::format("{} sources x {} targets{}", batch.rows, batch.cols, which))
-        .write_png(files.add(flags.plot));
-  }
-  files.commit(stop);
+void write_plan(const io::StagedFile& file, const ScoreBatch& batch,
+                const TransportResult& result) {
+  io::write_plan(file, result.plan.view(), result.mass, batch.shape({batch.rows, batch.cols}),
+                 {{"f", io::borrow(batch.shape({batch.rows}), result.f)},
+                  {"g", io::borrow(batch.shape({batch.cols}), result.g)}});
 }
 
-Report to_report(const TransportResult& result) {
-  Report report{{"status", to_string(result.status)},
-                {"objective", result.objective},
-                {"transport_cost", result.transport_cost},
-                {"bound", result.bound},
-                {"marginal_residual", result.marginal_residual},
-                {"omitted_mass", result.omitted_mass},
-                {"edges", result.plan.edges()}};
-  if (result.status > Status::feasible) {
-    for (auto& value : report) {
-      if (value.is_number()) value = nullptr;
-    }
-  }
-  if (result.objectives.size() > 1) report["objectives"] = result.objectives;
-  report["iterations"] = result.iterations;
-  report["seconds"] = result.seconds;
-  if (const auto& proof = result.infeasibility) {
-    report["proof"] = {{"item", proof->item},       {"sources", proof->sources},
-                       {"targets", proof->targets}, {"need", proof->need},
-                       {"room", proof->room},       {"message", to_string(*proof)}};
-  }
-  return report;
+io::Picture plot_first_item(const ScoreBatch& batch, const TransportResult& result) {
+  const std::string which = batch.size() > 1 ? fmt::format(", first of {}", batch.size()) : "";
+  return plot_transport(result, batch.rows,
+                        fmt::format("{} sources x {} targets{}", batch.rows, batch.cols, which));
+}
+
+Report figures_of(const TransportResult& result) {
+  Report figures{{"objective", result.objective},
+                 {"transport_cost", result.transport_cost},
+                 {"bound", result.bound},
+                 {"marginal_residual", result.marginal_residual},
+                 {"omitted_mass", result.omitted_mass},
+                 {"edges", result.plan.edges()}};
+  if (result.objectives.size() > 1) figures["objectives"] = result.objectives;
+  return figures;
+}
+
+Report to_report(const Shortfall& proof) {
+  return {{"item", proof.item}, {"sources", proof.sources}, {"targets", proof.targets},
+          {"need", proof.need}, {"room", proof.room},       {"message", to_string(proof)}};
 }
 
 }  // namespace
@@ -97,16 +74,19 @@ Exit run(const TransportCommand& command, const CommonFlags& common) {
   inputs.insert(inputs.end(), command.groups.begin(), command.groups.end());
   check_outputs(command.solve, inputs);
   const TransportProblem problem = read_problem(command.problem, common.read);
-  const TransportResult result = solve(problem, command, common.read);
-  if (result.status == Status::cancelled) throw io::Cancelled();
-  write_files(problem.batch, result, command.solve, common.read.stop);
-  print_report(to_report(result), common.json);
+  const TransportResult result = solve(problem, command, common);
+  Findings found{result.status,
+                 figures_of(result),
+                 result.seconds,
+                 result.trace,
+                 [&](const io::StagedFile& file) { write_plan(file, problem.batch, result); },
+                 [&] { return plot_first_item(problem.batch, result); },
+                 result.iterations};
   if (result.infeasibility) {
-    fmt::print(stderr, "maskopt: infeasible: {}\n", to_string(*result.infeasibility));
-  } else if (result.status == Status::time_limit) {
-    fmt::print(stderr, "maskopt: the time limit passed before a plan was found\n");
+    found.proof = to_report(*result.infeasibility);
+    found.why_infeasible = to_string(*result.infeasibility) + problem.batch.hint;
   }
-  return exit_for(result.status);
+  return conclude(found, command.solve, common);
 }
 
 }  // namespace maskopt::cli

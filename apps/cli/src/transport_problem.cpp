@@ -4,11 +4,14 @@
 
 #include <stdexcept>
 
+#include "maskopt/graph/memory.hpp"
+
 namespace maskopt::cli {
 namespace {
 
-void take_masses(const io::Array& array, io::Shared<double>& masses, TransportOptions& options) {
-  masses = io::as_doubles(array.elements);
+void take_masses(const std::string& path, const io::Array& array, io::Shared<double>& masses,
+                 TransportOptions& options) {
+  masses = widen(path, array.elements);
   if (std::holds_alternative<io::Shared<float>>(array.elements)) {
     options.mass_rounding = kFloat32MassRounding;
   }
@@ -17,7 +20,7 @@ void take_masses(const io::Array& array, io::Shared<double>& masses, TransportOp
 void read_masses(const std::string& path, Index side, io::Shared<double>& masses,
                  TransportProblem& problem, const io::ReadOptions& options) {
   if (path.empty()) return;
-  take_masses(io::read_list(path, side, options), masses, problem.options);
+  take_masses(path, io::read_list(path, side, options), masses, problem.options);
   const std::int64_t items = problem.batch.size();
   if (std::ssize(masses) == side || std::ssize(masses) == side * items) return;
   throw std::invalid_argument(fmt::format("{}: holds {} masses, but {} are needed{}", path,
@@ -34,6 +37,8 @@ MatrixView cells_of(const io::Array& grids, const std::string& path, ScoreBatch&
     throw std::invalid_argument(fmt::format("{}: is {}, but a grid has two axes and 1 to {} cells",
                                             path, io::describe(shape), kMostCells));
   }
+  const auto count = static_cast<double>(shape[shape.size() - 2] * shape.back());
+  io::reading(path, [&] { require_memory(count * 2 * sizeof(double), "its grid"); });
   const auto cells = std::make_shared<const std::vector<double>>(
       grid_cells(static_cast<Index>(shape[shape.size() - 2]), static_cast<Index>(shape.back())));
   batch.storage.push_back(cells);
@@ -61,8 +66,8 @@ void read_grids(const TransportFlags& flags, TransportProblem& problem,
   batch.cols = cells.cols();
   batch.items.assign(batch.size(), cells);
   restrict_batch(batch, flags.costs.allowed, options);
-  take_masses(first, problem.source, problem.options);
-  take_masses(second, problem.target, problem.options);
+  take_masses(flags.grids[0], first, problem.source, problem.options);
+  take_masses(flags.grids[1], second, problem.target, problem.options);
 }
 
 Metric to_metric(const std::string& name) {

@@ -3,11 +3,11 @@
 
 #include <Eigen/Eigenvalues>
 #include <algorithm>
-#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "block_commands.hpp"
 #include "maskopt/io/blocks.hpp"
+#include "verdict.hpp"
 
 namespace maskopt::cli {
 namespace {
@@ -22,17 +22,15 @@ constexpr Offset kLargestSupport = 6000;
 // Entries of U Vᵀ that are formed at a time.
 constexpr Offset kTile = 1 << 22;
 
-Report rejected(const std::string& reason) { return {{"status", "invalid"}, {"reason", reason}}; }
-
 Report judge_plan(const BlockPlan& plan, const Pattern& mask) {
   if (plan.rows() != mask.rows || plan.cols() != mask.cols) {
-    return rejected(fmt::format("the plan is {} x {}, but the mask is {} x {}", plan.rows(),
-                                plan.cols(), mask.rows, mask.cols));
+    return invalid(fmt::format("the plan is {} x {}, but the mask is {} x {}", plan.rows(),
+                               plan.cols(), mask.rows, mask.cols));
   }
   const Pattern sum = to_mask(plan);
   for (Index i = 0; i < mask.rows; ++i) {
     if (std::ranges::equal(sum.row(i), mask.row(i))) continue;
-    return rejected(fmt::format("the plan and the mask differ in row {}", i));
+    return invalid(fmt::format("the plan and the mask differ in row {}", i));
   }
   return {{"status", "feasible"},
           {"terms", plan.terms().count()},
@@ -100,20 +98,20 @@ Report judge_bounds(const std::string& path, const Sparse& matrix, const io::Rea
   if (lower.size() != 1 || upper.size() != 1 || u.rows() != matrix.rows() ||
       v.rows() != matrix.cols() || u.cols() != v.cols() || p.size() != matrix.rows() ||
       q.size() != matrix.cols()) {
-    return rejected(
+    return invalid(
         fmt::format("it does not fit a matrix of {} x {}", matrix.rows(), matrix.cols()));
   }
   if (!u.allFinite() || !v.allFinite() || !p.allFinite() || !q.allFinite() ||
       (p.array() < 0).any() || (q.array() < 0).any()) {
-    return rejected("a factor or a weight is not finite, or a weight is negative");
+    return invalid("a factor or a weight is not finite, or a weight is negative");
   }
   const double below = trace_norm(picker(p) * matrix * Sparse(picker(q).transpose()));
   const double above = factor_bound(matrix, u, v);
   if (!(lower(0) <= below * (1 + kRounding))) {
-    return rejected(fmt::format("the weights prove a lower bound of only {}", below));
+    return invalid(fmt::format("the weights prove a lower bound of only {}", below));
   }
   if (!(upper(0) >= above * (1 - kRounding))) {
-    return rejected(fmt::format("the factors prove an upper bound of only {}", above));
+    return invalid(fmt::format("the factors prove an upper bound of only {}", above));
   }
   const bool tight = above - below <= Gamma2Options{}.tolerance * below;
   return {{"status", tight ? "optimal" : "feasible"}, {"lower", below}, {"upper", above}};
@@ -122,28 +120,20 @@ Report judge_bounds(const std::string& path, const Sparse& matrix, const io::Rea
 }  // namespace
 
 Exit run(const VerifyBlocksCommand& command, const CommonFlags& common) {
-  const auto start = std::chrono::steady_clock::now();
-  Report report;
   if (io::read_result_member(command.result, "row_weights", common.read)) {
-    report = judge_bounds(command.result, io::read_real_matrix(command.matrix, common.read),
-                          common.read);
-  } else {
-    const Pattern mask = io::read_pattern(command.matrix, common.read);
-    const PlanMembers members = io::read_plan_members(command.result, common.read);
-    try {
-      report = judge_plan(BlockPlan::from_members(members), mask);
-    } catch (const std::invalid_argument& error) {
-      report = rejected(error.what());
-    }
+    const Sparse matrix = io::read_real_matrix(command.matrix, common.read);
+    return announce_verdict(command.result, common,
+                            [&] { return judge_bounds(command.result, matrix, common.read); });
   }
-  report["seconds"] =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  const std::string reason = report.value("reason", "");
-  if (!common.json) report.erase("reason");
-  print_report(report, common.json);
-  if (reason.empty()) return Exit::solved;
-  fmt::print(stderr, "maskopt: {}: rejected: {}\n", command.result, reason);
-  return Exit::failed;
+  const Pattern mask = io::read_pattern(command.matrix, common.read);
+  const PlanMembers members = io::read_plan_members(command.result, common.read);
+  return announce_verdict(command.result, common, [&] {
+    try {
+      return judge_plan(BlockPlan::from_members(members), mask);
+    } catch (const std::invalid_argument& error) {
+      return invalid(error.what());
+    }
+  });
 }
 
 }  // namespace maskopt::cli

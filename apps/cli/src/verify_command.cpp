@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 
-#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "certificate.hpp"
-#include "commands.hpp"
+#include "verdict.hpp"
 
 namespace maskopt::cli {
 namespace {
@@ -49,7 +48,7 @@ std::string find_misfit(const Saved& saved, const ScoreBatch& batch, Offset pric
 Claim complete_model(const BalanceProblem& problem) {
   const BalanceOptions& options = problem.options;
   Claim claim;
-  try {
+  about_scores(problem.scores, [&] {
     if (options.classes.by != Classes::By::nothing) {
       claim.query_classes = query_classes(problem.scores.items, options);
       claim.classes = static_cast<Index>(std::max<Offset>(options.classes.count, 1));
@@ -59,14 +58,10 @@ Claim complete_model(const BalanceProblem& problem) {
       BalanceResult even = balance(problem.scores.items, options);
       if (even.status <= Status::feasible) claim.most_even = std::move(even.mask);
     }
-  } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(problem.scores.source + ": " + with_flag_names(error.what()));
-  }
+  });
   if (options.stop.stop_requested()) throw io::Cancelled();
   return claim;
 }
-
-Report invalid(const std::string& reason) { return {{"status", "invalid"}, {"reason", reason}}; }
 
 /// Each item must pass on its own tolerance, so that none can borrow from another's.
 Report judge(const BalanceProblem& problem, const Saved& saved) {
@@ -82,12 +77,8 @@ Report judge(const BalanceProblem& problem, const Saved& saved) {
   std::string doubt;
   for (std::int64_t item = 0; item < batch.size(); ++item) {
     const std::string where = batch.axes.empty() ? "" : fmt::format("item {}: ", item);
-    Certificate one;
-    try {
-      one = check_item(problem, item, claim);
-    } catch (const std::invalid_argument& error) {
-      throw std::invalid_argument(batch.source + ": " + where + error.what());
-    }
+    const Certificate one =
+        io::about(batch.name_of(item), [&] { return check_item(problem, item, claim); });
     if (!one.violation.empty()) return invalid(where + one.violation);
     if (!(one.gap <= one.tolerance) && doubt.empty()) {
       doubt = saved.prices ? fmt::format("{}the gap of {:.3g} exceeds the tolerance of {:.3g}",
@@ -117,20 +108,6 @@ Exit run(const VerifyCommand& command, const CommonFlags& common) {
   const BalanceProblem problem = at_tile_level(read_problem(command.problem, common.read));
   const Saved saved = read_saved(command.result, problem, common.read);
   return announce_verdict(command.result, common, [&] { return judge(problem, saved); });
-}
-
-Exit announce_verdict(const std::string& result, const CommonFlags& common,
-                      const std::function<Report()>& judge) {
-  const auto start = std::chrono::steady_clock::now();
-  Report report = judge();
-  report["seconds"] =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  const std::string reason = report.value("reason", "");
-  if (!common.json) report.erase("reason");
-  print_report(report, common.json);
-  if (reason.empty()) return Exit::solved;
-  fmt::print(stderr, "maskopt: {}: rejected: {}\n", result, reason);
-  return Exit::failed;
 }
 
 }  // namespace maskopt::cli

@@ -8,13 +8,13 @@
 
 #include "mask_commands.hpp"
 #include "maskopt/io/hypergraphs.hpp"
+#include "verdict.hpp"
 
 namespace maskopt::cli {
 namespace {
 
 Report verdict(const std::string& fault) {
-  if (fault.empty()) return {{"status", "optimal"}};
-  return {{"status", "invalid"}, {"reason", fault}};
+  return fault.empty() ? Report{{"status", "optimal"}} : invalid(fault);
 }
 
 /// Empty if the degrees differ by at most 1.

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "commands.hpp"
 #include "plan_certificate.hpp"
+#include "verdict.hpp"
 
 namespace maskopt::cli {
 namespace {
@@ -49,8 +49,6 @@ std::string find_doubt(const PlanCertificate& one) {
   return fmt::format("the gap of {:.3g} exceeds the tolerance of {:.3g}", one.gap, one.tolerance);
 }
 
-Report invalid(const std::string& reason) { return {{"status", "invalid"}, {"reason", reason}}; }
-
 Report judge(const TransportProblem& problem, const PlanClaim& claim,
              const io::ReadOptions& options) {
   if (const std::string misfit = find_misfit(claim, problem); !misfit.empty()) {
@@ -70,12 +68,8 @@ Report judge(const TransportProblem& problem, const PlanClaim& claim,
     if (capped && static_cast<double>(starts.back() - starts.front()) > most_edges) {
       return invalid(where + "the plan has more edges than its density allows");
     }
-    PlanCertificate one;
-    try {
-      one = check_plan(problem, item, claim, options);
-    } catch (const std::invalid_argument& error) {
-      throw std::invalid_argument(batch.source + ": " + where + error.what());
-    }
+    const PlanCertificate one =
+        io::about(batch.name_of(item), [&] { return check_plan(problem, item, claim, options); });
     if (!one.violation.empty()) return invalid(where + one.violation);
     if (doubt.empty() && !find_doubt(one).empty()) doubt = where + find_doubt(one);
     total.objective += one.objective;

@@ -2,12 +2,11 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <functional>
 #include <numeric>
 
+#include "maskopt/graph/memory.hpp"
 #include "support.hpp"
 
 namespace maskopt::io {
@@ -52,21 +51,24 @@ Shared<Integer> as_integers(const Elements& elements, const char* name) {
 template Shared<std::int32_t> as_integers(const Elements&, const char*);
 template Shared<std::int64_t> as_integers(const Elements&, const char*);
 
-void require_memory(double bytes) {
-  double limit =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  if (rlimit cap{}; getrlimit(RLIMIT_AS, &cap) == 0) {
-    limit = std::min(limit, static_cast<double>(cap.rlim_cur));
+const char* explain(const std::bad_alloc& error) {
+  const bool foreseen = dynamic_cast<const NotEnoughMemory*>(&error) != nullptr;
+  return foreseen ? error.what() : "there is not enough memory";
+}
+
+void check_sides(double rows, double cols) {
+  if (!is_index(rows, kMaxIndex) || !is_index(cols, kMaxIndex)) {
+    refuse("has the shape {} x {}, but a side must be a whole number below {}", rows, cols,
+           kMaxIndex);
   }
-  constexpr double kGigabyte = 1e9;
-  if (bytes > limit) {
-    refuse("needs {:.1f} GB of memory, but there are only {:.1f} GB", bytes / kGigabyte,
-           limit / kGigabyte);
-  }
+  // About what a row or column costs a reader and a solver together, even when it is empty.
+  constexpr double kBytesPerLine = 128;
+  require_memory(kBytesPerLine * (rows + cols),
+                 fmt::format("a shape of {} x {}", rows, cols).c_str());
 }
 
 std::shared_ptr<void> allocate_bytes(std::size_t count, std::size_t size) {
-  require_memory(static_cast<double>(count) * static_cast<double>(size));
+  require_memory(static_cast<double>(count) * static_cast<double>(size), "reading it");
   const std::size_t bytes = count * size;
   // Faulting in small pages one by one takes as long as parsing the numbers that fill them.
   constexpr std::size_t kHugePage = std::size_t{1} << 21;

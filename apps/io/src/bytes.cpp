@@ -1,15 +1,10 @@
 #include "bytes.hpp"
 
-#include <fcntl.h>
 #include <iconv.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#define ZLIB_CONST
 #include <zlib.h>
 
 #include <array>
-#include <cerrno>
-#include <filesystem>
-#include <system_error>
 
 #include "support.hpp"
 
@@ -23,45 +18,46 @@ constexpr std::size_t kAnyCompressionBytes = std::size_t{256} << 20;
 // Numbers as text shrink by 2 to 3 times, so a buffer of this many times the file seldom grows.
 constexpr std::size_t kUsualCompression = 4;
 
-[[noreturn]] void refuse_with(int error) {
-  refuse("cannot be read: {}", std::generic_category().message(error));
+constexpr std::string_view kGzipMagic = "\x1F\x8B";
+
+void refuse_expansion(std::size_t packed, std::size_t unpacked) {
+  if (unpacked > kMaxUnpackedBytes)
+    refuse("unpacks to more than 2 GiB; unpack it with gunzip first");
+  if (unpacked > kAnyCompressionBytes && unpacked > kMaxCompression * packed) {
+    refuse("unpacks to more than 256 MiB at over 100 times its size; unpack it with gunzip first");
+  }
 }
 
-std::size_t regular_file_size(const std::string& path) {
-  std::error_code error;
-  const auto status = std::filesystem::status(path, error);
-  if (error) refuse_with(error.value());
-  if (!is_regular_file(status)) refuse("is not a regular file");
-  const std::size_t size = std::filesystem::file_size(path);
-  if (size == 0) refuse("is empty");
-  return size;
-}
-
-Shared<char> gunzip(const std::string& path, const std::stop_token& stop) {
-  Buffer<char> text(std::min(kUsualCompression * regular_file_size(path), kMaxUnpackedBytes) +
-                    kPieceBytes);
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
-  if (!file) refuse_with(errno);
-  gzbuffer(file.get(), kPieceBytes / kUsualCompression);
+Shared<char> gunzip(std::string_view packed, const std::stop_token& stop) {
+  constexpr int kWithGzipHeader = 16;
+  z_stream state{};
+  if (inflateInit2(&state, kWithGzipHeader + MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> ender(&state, inflateEnd);
+  Buffer<char> text(std::min(kUsualCompression * packed.size(), kMaxUnpackedBytes) + kPieceBytes);
   std::size_t size = 0;
-  for (int count = 1; count > 0; size += std::max(count, 0)) {
+  for (std::size_t taken = 0;;) {
     check_stop(stop);
-    if (size > kMaxUnpackedBytes) refuse("unpacks to more than 2 GiB; unpack it with gunzip first");
-    if (size > kAnyCompressionBytes && size > kMaxCompression * gzoffset(file.get())) {
-      refuse(
-          "unpacks to more than 256 MiB at over 100 times its size; unpack it with gunzip first");
-    }
+    refuse_expansion(taken, size);
     if (size + kPieceBytes > text.size()) {
       const Buffer<char> larger(std::min(2 * text.size(), kMaxUnpackedBytes + kPieceBytes));
       std::copy_n(text.begin(), size, larger.begin());
       text = larger;
     }
-    count = gzread(file.get(), &text[size], kPieceBytes);
+    const std::string_view piece = packed.substr(taken, kPieceBytes);
+    state.next_in = reinterpret_cast<const Bytef*>(piece.data());
+    state.avail_in = piece.size();
+    state.next_out = reinterpret_cast<Bytef*>(&text[size]);
+    state.avail_out = kPieceBytes;
+    const int status = inflate(&state, Z_NO_FLUSH);
+    taken += piece.size() - state.avail_in;
+    size += kPieceBytes - state.avail_out;
+    if (status == Z_OK) continue;
+    if (status != Z_STREAM_END) refuse("is damaged or cut short: it cannot be unpacked");
+    // Joined files hold several members, and a tape pads the last with zeros.
+    if (packed.find_first_not_of('\0', taken) == std::string_view::npos) break;
+    inflateReset(&state);
   }
-  int error = Z_OK;
-  gzerror(file.get(), &error);
-  if (error != Z_OK) refuse("is damaged or cut short: it cannot be unpacked");
-  return {text.first(size), text.share().owner()};
+  return text.share().slice(0, size);
 }
 
 Shared<char> from_utf16(const Shared<char>& bytes) {
@@ -75,7 +71,7 @@ Shared<char> from_utf16(const Shared<char>& bytes) {
   iconv(converter, &from, &from_left, &to, &to_left);
   iconv_close(converter);
   if (from_left != 0) refuse("is not valid UTF-16; save it as UTF-8");
-  return {text.first(text.size() - to_left), text.share().owner()};
+  return text.share().slice(0, text.size() - to_left);
 }
 
 }  // namespace
@@ -100,26 +96,27 @@ Format format_of(std::string_view path) {
   return Format::unknown;
 }
 
-Shared<char> map_file(const std::string& path) {
-  const std::size_t size = regular_file_size(path);
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) refuse_with(errno);
-  void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  const int error = errno;
-  close(descriptor);
-  if (memory == MAP_FAILED) refuse_with(error);  // NOLINT(performance-no-int-to-ptr)
-  return {{static_cast<const char*>(memory), size},
-          std::shared_ptr<void>(memory, [size](void* mapped) { munmap(mapped, size); })};
+std::size_t count_bytes(std::string_view text, char wanted) {
+  // A counter of one byte lets the compiler compare a full vector of bytes at once.
+  constexpr std::size_t kRun = 240;
+  std::size_t count = 0;
+  for (std::size_t at = 0; at < text.size(); at += kRun) {
+    std::uint8_t in_run = 0;
+    for (const char c : text.substr(at, kRun)) in_run += c == wanted ? 1 : 0;
+    count += in_run;
+  }
+  return count;
 }
 
 Shared<char> read_text(const std::string& path, const std::stop_token& stop) {
-  Shared<char> bytes = is_gzip(path) ? gunzip(path, stop) : map_file(path);
+  Shared<char> bytes = map_file(path);
+  if (view_of(bytes).starts_with(kGzipMagic)) bytes = gunzip(view_of(bytes), stop);
   if (view_of(bytes).starts_with("\xFF\xFE") || view_of(bytes).starts_with("\xFE\xFF")) {
     bytes = from_utf16(bytes);
   }
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   while (view_of(bytes).starts_with(kByteOrderMark)) {
-    bytes = {bytes.subspan(kByteOrderMark.size()), bytes.owner()};
+    bytes = bytes.slice(kByteOrderMark.size(), bytes.size() - kByteOrderMark.size());
   }
   const std::string_view text = view_of(bytes);
   if (text.substr(0, kPieceBytes).find('\0') != std::string_view::npos) {

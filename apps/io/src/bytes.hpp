@@ -17,6 +17,9 @@ constexpr std::string_view kKnownExtensions =
 /// Compressed data is handled in pieces of this size, so that a stop is noticed in milliseconds.
 constexpr std::size_t kPieceBytes = std::size_t{1} << 20;
 
+/// Deflate cannot shrink anything by more than this factor.
+constexpr std::size_t kMostDeflated = 1032;
+
 /// The `maskopt_format` member of every .npz result.
 constexpr std::int64_t kResultFormat = 1;
 
@@ -28,6 +31,9 @@ inline bool is_delimited(Format format) {
 }
 
 inline std::string_view view_of(const Shared<char>& bytes) { return {bytes.data(), bytes.size()}; }
+
+/// As std::count, and several times faster.
+std::size_t count_bytes(std::string_view text, char wanted);
 
 Shared<char> map_file(const std::string& path);
 

@@ -76,6 +76,11 @@ Cells split_cells(std::string_view line, char delimiter) {
   return cells;
 }
 
+std::size_t filled(const Cells& cells) {
+  const auto last = std::find_if(cells.rbegin(), cells.rend(), [](auto c) { return !c.empty(); });
+  return cells.rend() - last;
+}
+
 std::optional<double> parse_number(std::string_view cell) {
   constexpr std::string_view kMinusSign = "\xE2\x88\x92";
   std::string text = lower_case(cell);
@@ -83,11 +88,20 @@ std::optional<double> parse_number(std::string_view cell) {
   if (text.starts_with(kMinusSign)) text.erase(0, kMinusSign.size() - 1).front() = '-';
   if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
   std::replace(text.begin(), text.end(), ',', '.');
+  std::replace(text.begin(), text.end(), 'd', 'e');
   double value = 0;
   const char* end = text.data() + text.size();
   const auto [stop, error] = fast_float::from_chars(text.data(), end, value);
   if (error == std::errc::invalid_argument || stop != end) return std::nullopt;
   return value;
+}
+
+bool is_formatted_number(std::string_view cell) {
+  std::string bare(cell);
+  // The last bytes are those of the euro and pound signs and of a no-break space.
+  constexpr std::string_view kOrnaments = "$%(),' \xE2\x82\xAC\xC2\xA3\xA0";
+  std::erase_if(bare, [&](char c) { return kOrnaments.find(c) != kNone; });
+  return bare.size() < cell.size() && is_number(bare) && !is_number(cell);
 }
 
 bool is_missing(std::string_view cell) {

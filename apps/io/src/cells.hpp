@@ -29,8 +29,16 @@ char find_delimiter(std::string_view line);
 /// The cells without their quotes and surrounding blanks.
 Cells split_cells(std::string_view line, char delimiter);
 
-/// Takes a decimal point or a decimal comma, a plus sign, inf, nan, true and false.
+/// The number of cells up to the last that is not empty.
+std::size_t filled(const Cells& cells);
+
+/// Takes a decimal point or a decimal comma, a plus sign, Fortran's 1D5, inf, nan, true and false.
 std::optional<double> parse_number(std::string_view cell);
+
+inline bool is_number(std::string_view cell) { return parse_number(cell).has_value(); }
+
+/// A number as a spreadsheet formats it, such as 12%, $1,200.50 or (3.5).
+bool is_formatted_number(std::string_view cell);
 
 /// Empty, or a word such as NA that stands for an empty cell.
 bool is_missing(std::string_view cell);

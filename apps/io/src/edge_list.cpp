@@ -20,54 +20,50 @@ std::optional<Positions> named_positions(const Table& table) {
   return positions;
 }
 
-/// One more than the largest index in a column of the table, where all must be below `limit`.
-Index extent(const Rows& edges, std::size_t position, const char* name, Index limit) {
-  double largest = -1;
-  for (std::size_t i = 0; i < edges.count; ++i) {
+/// One more than the largest row and the largest column, which must be below `cols`.
+std::pair<Index, Index> extents(const Rows& edges, Positions at, Index cols) {
+  const auto checked = [&](std::size_t i, std::size_t position, const char* name, Index limit) {
     const double index = edges.row(i)[position];
     if (!is_index(index, limit)) {
-      refuse("line {}: the {} is {}, but must be a whole number from 0 to {}", edges.line(i), name,
-             index, limit - 1);
+      refuse("line {}: the {} is {}, but must be a whole number from 0 to {}{}", edges.line(i),
+             name, index, limit - 1,
+             index == limit ? "; if the file counts from 1, subtract 1" : "");
     }
-    largest = std::max(largest, index);
+    return static_cast<Index>(index);
+  };
+  Index last_row = -1;
+  Index last_column = -1;
+  for (std::size_t i = 0; i < edges.count; ++i) {
+    last_row = std::max(last_row, checked(i, at.row, "row", kMaxIndex));
+    last_column = std::max(last_column, checked(i, at.column, "column", cols));
   }
-  return static_cast<Index>(largest + 1);
-}
-
-SparseMatrix compress_edges(const Rows& edges, Positions at, double rows, double cols) {
-  check_sides(rows, cols);
-  return compress<double>(
-      static_cast<Index>(rows), static_cast<Index>(cols), [&](const auto& emit) {
-        for (std::size_t i = 0; i < edges.count; ++i) {
-          const std::span<const double> edge = edges.row(i);
-          emit(static_cast<Index>(edge[at.row]), static_cast<Index>(edge[at.column]),
-               edge.size() > 2 ? edge[at.value()] : 1);
-        }
-      });
+  return {last_row + 1, last_column + 1};
 }
 
 }  // namespace
 
 bool names_edge_columns(const Table& table) { return named_positions(table).has_value(); }
 
-SparseMatrix from_edge_list(Table table) {
-  if (table.rows.columns == 4 && table.numbers_its_rows()) table.drop_first_column();
+SparseMatrix from_edge_list(const Table& table, Index item_rows, std::optional<Index> cols) {
   const Rows& edges = table.rows;
-  if (edges.columns != 3) {
-    refuse("has {} columns of numbers, but an edge list has 3: row, column and value{}",
-           edges.columns, table.had_labels ? "; rows and columns are numbers from 0" : "");
-  }
   const Positions at = named_positions(table).value_or(Positions{});
-  const Index rows = extent(edges, at.row, "row", kMaxIndex);
-  return compress_edges(edges, at, rows, extent(edges, at.column, "column", kMaxIndex));
-}
-
-SparseMatrix mask_from_edge_list(const Table& table, Index rows, Index cols) {
-  const Positions at = named_positions(table).value_or(Positions{});
-  const double used_rows = extent(table.rows, at.row, "row", kMaxIndex);
-  extent(table.rows, at.column, "column", cols);
-  const double items = std::max(1.0, std::ceil(used_rows / std::max(rows, 1)));
-  return compress_edges(table.rows, at, std::max(items * rows, used_rows), cols);
+  const auto [used_rows, used_cols] = extents(edges, at, cols.value_or(kMaxIndex));
+  const Offset items = item_rows == 0 ? 0 : (std::max(used_rows, 1) - 1) / item_rows + 1;
+  const Offset rows = std::max<Offset>(items * item_rows, used_rows);
+  const Index side = cols.value_or(used_cols);
+  check_sides(static_cast<double>(rows), side);
+  const auto compress_with = [&]<class ValueOf>(const ValueOf& value_of) {
+    return compress<decltype(value_of(0))>(
+        static_cast<Index>(rows), side, [&](const auto& emit) {
+          for (std::size_t i = 0; i < edges.count; ++i) {
+            const std::span<const double> edge = edges.row(i);
+            emit(static_cast<Index>(edge[at.row]), static_cast<Index>(edge[at.column]),
+                 value_of(i));
+          }
+        });
+  };
+  if (edges.columns == 2) return compress_with([](std::size_t /*i*/) { return std::uint8_t{1}; });
+  return compress_with([&](std::size_t i) { return edges.row(i)[at.value()]; });
 }
 
 }  // namespace maskopt::io

@@ -1,10 +1,9 @@
 #include "maskopt/io/hypergraphs.hpp"
 
-#include "maskopt/io/blocks.hpp"
+#include "maskopt/io/write.hpp"
 #include "npy.hpp"
-#include "npz.hpp"
 #include "stream.hpp"
-#include "table.hpp"
+#include "support.hpp"
 
 namespace maskopt::io {
 namespace {
@@ -12,38 +11,44 @@ namespace {
 /// Writes `count` rows of int32 in any format but .npz. `cell(row, column)` gives them.
 template <class Cell>
 void write_table(const StagedFile& file, const std::vector<std::string>& names, Offset count,
-                 const Cell& cell, const std::stop_token& stop) {
+                 const Cell& cell) {
+  // Roughly, of a number as text.
+  constexpr std::size_t kCellBytes = 4;
   const Format format = format_of(file.path());
   const Offset columns = std::ssize(names);
-  Stream stream(file, stop);
-  if (format == Format::npy) {
-    stream.print(FMT_COMPILE("{}"), npy_header("i4", {count, columns}));
-    std::vector<Index> cells(columns);
-    for (Offset row = 0; row < count; ++row) {
-      for (Offset column = 0; column < columns; ++column) cells[column] = cell(row, column);
-      stream.print(FMT_COMPILE("{}"), std::string_view(reinterpret_cast<const char*>(cells.data()),
-                                                       columns * sizeof(Index)));
-    }
-  } else if (format == Format::matrix_market) {
-    stream.print(FMT_COMPILE("%%MatrixMarket matrix array integer general\n{} {}\n"), count,
-                 columns);
-    for (Offset column = 0; column < columns; ++column) {
-      for (Offset row = 0; row < count; ++row) stream.print(FMT_COMPILE("{}\n"), cell(row, column));
-    }
-  } else {
-    const std::string gap(1, delimiter_of(format));
-    stream.print(FMT_COMPILE("{}\n"), fmt::to_string(fmt::join(names, gap)));
-    for (Offset row = 0; row < count; ++row) {
-      for (Offset column = 0; column < columns; ++column) {
-        stream.print(FMT_COMPILE("{}{}"), cell(row, column), column + 1 < columns ? gap[0] : '\n');
+  Stream stream(file);
+  const auto write_rows = [&](const auto& print_cell) {
+    stream.write_records(count, columns * kCellBytes, [&](Offset begin, Offset end, Text& text) {
+      for (Offset row = begin; row < end; ++row) {
+        for (Offset at = 0; at < columns; ++at) print_cell(text, cell(row, at), at + 1 == columns);
       }
-    }
+    });
+  };
+  if (format == Format::npy) {
+    stream.write(npy_header("i4", {count, columns}));
+    write_rows([](Text& text, Index number, bool /*last*/) {
+      text.append(std::string_view(reinterpret_cast<const char*>(&number), sizeof number));
+    });
+  } else if (format == Format::matrix_market) {
+    stream.write(
+        fmt::format("%%MatrixMarket matrix array integer general\n{} {}\n", count, columns));
+    stream.write_records(count * columns, kCellBytes, [&](Offset begin, Offset end, Text& text) {
+      for (Offset at = begin; at < end; ++at) {
+        print(text, FMT_COMPILE("{}\n"), cell(at % count, at / count));
+      }
+    });
+  } else {
+    const char gap = delimiter_of(format);
+    stream.write(fmt::format("{}\n", fmt::join(names, std::string(1, gap))));
+    write_rows([gap](Text& text, Index number, bool last) {
+      print(text, FMT_COMPILE("{}{}"), number, last ? '\n' : gap);
+    });
   }
   stream.close();
 }
 
 Shared<Index> whole_numbers(const std::string& path, const Array& array) {
-  return as_integers<Index>(array.elements, (path + ": a partition").c_str());
+  return reading(path, [&] { return as_integers<Index>(array.elements, "the partition"); });
 }
 
 PartitionLists read_partition_archive(const std::string& path, const ReadOptions& options) {
@@ -59,21 +64,18 @@ PartitionLists read_partition_archive(const std::string& path, const ReadOptions
 
 }  // namespace
 
-void write_partition(const StagedFile& file, const PartitionLists& lists,
-                     const std::stop_token& stop) {
+void write_partition(const StagedFile& file, const PartitionLists& lists) {
   const Offset count = std::ssize(lists.classes);
   if (format_of(file.path()) == Format::npz) {
-    return write_result(
-        file,
-        {{"edges", {{count, lists.width}, lists.edges}}, {"classes", {{count}, lists.classes}}},
-        stop);
+    return write_result(file, {{"edges", {{count, lists.width}, lists.edges}},
+                               {"classes", {{count}, lists.classes}}});
   }
   std::vector<std::string> names{"class"};
   for (Index k = 0; k < lists.width; ++k) names.push_back(fmt::format("point{}", k));
   const auto cell = [&](Offset row, Offset column) {
     return column == 0 ? lists.classes[row] : lists.edges[row * lists.width + column - 1];
   };
-  write_table(file, names, count, cell, stop);
+  write_table(file, names, count, cell);
 }
 
 PartitionLists read_partition(const std::string& path, const ReadOptions& options) {
@@ -98,28 +100,30 @@ PartitionLists read_partition(const std::string& path, const ReadOptions& option
 }
 
 void write_loads(const StagedFile& file, std::span<const Index> loads, const Shape& shape,
-                 std::span<const Offset> histogram, const std::stop_token& stop) {
+                 std::span<const Offset> histogram) {
   const Format format = format_of(file.path());
-  const Array array{shape, Shared<Index>(loads, nullptr)};
+  const Array array = borrow(shape, loads);
   if (format == Format::npy) return write_npy(file, array);
   if (format == Format::npz) {
-    const Array counts{{std::ssize(histogram)}, Shared<Offset>(histogram, nullptr)};
-    return write_result(file, {{"loads", array}, {"histogram", counts}}, stop);
+    const Array counts = borrow({std::ssize(histogram)}, histogram);
+    return write_result(file, {{"loads", array}, {"histogram", counts}});
   }
   const auto cell = [&](Offset row, Offset column) {
     if (column == 2) return loads[row];
     return static_cast<Index>(column == 0 ? row / shape.back() : row % shape.back());
   };
-  write_table(file, {"item", "key", "load"}, std::ssize(loads), cell, stop);
+  write_table(file, {"item", "key", "load"}, std::ssize(loads), cell);
 }
 
 MaskBatch read_mask_batch(const std::string& path, std::optional<Index> rows,
                           std::optional<Index> cols, const ReadOptions& options) {
   if (!cols && is_delimited(format_of(file_of(path)))) {
     Pattern mask = read_pattern(path, options);
-    while (rows > 0 && mask.rows % *rows != 0) {
-      mask.row_start.push_back(mask.edges());
-      ++mask.rows;
+    if (rows > 0) {
+      const Offset whole_items = (Offset{mask.rows} + *rows - 1) / *rows * *rows;
+      reading(path, [&] { check_sides(static_cast<double>(whole_items), mask.cols); });
+      mask.rows = static_cast<Index>(whole_items);
+      mask.row_start.resize(whole_items + 1, mask.edges());
     }
     return {std::move(mask)};
   }
@@ -128,11 +132,12 @@ MaskBatch read_mask_batch(const std::string& path, std::optional<Index> rows,
   if (dense != nullptr && dense->shape.size() < 2) {
     refuse("{}: has {} axes, but a mask has at least 2", path, dense->shape.size());
   }
-  MaskBatch batch{to_pattern(matrix)};
+  MaskBatch batch{reading(path, [&] { return to_pattern(matrix); })};
   if (dense != nullptr) {
     batch.axes.assign(dense->shape.begin(), dense->shape.end() - 2);
   } else if (const auto axes = read_result_member(path, "batch_shape", options)) {
-    const auto sides = as_integers<Index>(axes->elements, (path + ": batch_shape").c_str());
+    const auto sides =
+        reading(path, [&] { return as_integers<Index>(axes->elements, "batch_shape"); });
     double items = 1;
     for (const Index side : sides) items *= side < 0 ? std::nan("") : side;
     if (!(items <= kMaxIndex)) refuse("{}: its batch_shape is damaged", path);

@@ -22,13 +22,27 @@ Banner parse_banner(std::string_view line) {
     refuse("line 1 is not a banner such as '%%MatrixMarket matrix coordinate real general'");
   }
   if (!is_one_of(words[3], {"real", "double", "integer", "unsigned-integer", "pattern"})) {
-    refuse("line 1: {:.20} entries cannot be read; save real ones", words[3]);
+    refuse("line 1: {} entries cannot be read; save real ones", excerpt(words[3]));
   }
   Banner banner{.coordinate = words[2] == "coordinate", .pattern = words[3] == "pattern"};
   if (words[4] != "general") banner.mirror = words[4] == "skew-symmetric" ? -1 : 1;
   return banner;
 }
 
+Rows parse_numbers(std::string_view text, std::size_t columns, std::int64_t first_line,
+                   const ReadOptions& options) {
+  Rows rows = parse_rows(text, {.columns = columns, .required = columns, .first_line = first_line},
+                         options);
+  for (std::size_t i = 0; rows.has_empty_cells && i < rows.count; ++i) {
+    if (std::ranges::any_of(rows.row(i), is_empty_cell)) {
+      refuse("line {}: a number is missing", rows.line(i));
+    }
+  }
+  return rows;
+}
+
+/// `Value` is a byte for a pattern that has no signs.
+template <class Value>
 SparseMatrix from_coordinates(const Rows& entries, const Banner& banner, Index rows, Index cols) {
   for (std::size_t i = 0; i < entries.count; ++i) {
     const std::span<const double> entry = entries.row(i);
@@ -37,14 +51,14 @@ SparseMatrix from_coordinates(const Rows& entries, const Banner& banner, Index r
              entries.line(i), entry[0], entry[1], rows, cols);
     }
   }
-  return compress<double>(rows, cols, [&](const auto& emit) {
+  return compress<Value>(rows, cols, [&](const auto& emit) {
     for (std::size_t at = 0; at < entries.count; ++at) {
       const std::span<const double> entry = entries.row(at);
       const auto i = static_cast<Index>(entry[0]) - 1;
       const auto j = static_cast<Index>(entry[1]) - 1;
       const double value = banner.pattern ? 1 : entry[2];
-      emit(i, j, value);
-      if (banner.mirror != 0 && i != j) emit(j, i, banner.mirror * value);
+      emit(i, j, static_cast<Value>(value));
+      if (banner.mirror != 0 && i != j) emit(j, i, static_cast<Value>(banner.mirror * value));
     }
   });
 }
@@ -52,14 +66,22 @@ SparseMatrix from_coordinates(const Rows& entries, const Banner& banner, Index r
 /// Dense values come by columns: of a mirrored matrix, only those of the lower triangle.
 Array from_columns(const Rows& entries, const Banner& banner, Offset rows, Offset cols) {
   const Buffer<double> dense(rows * cols);
-  std::size_t next = 0;
-  for (Offset j = 0; j < cols; ++j) {
-    Offset i = banner.mirror == 0 ? 0 : j;
-    if (banner.mirror < 0) dense[i++ * cols + j] = 0;
-    for (; i < rows; ++i) {
-      const double value = entries.values[next++];
-      if (banner.mirror != 0) dense[j * cols + i] = banner.mirror * value;
-      dense[i * cols + j] = value;
+  // A band of columns is filled row by row, so that reads and writes both stay in the cache.
+  constexpr Offset kBand = 16;
+  const Offset skew = banner.mirror < 0 ? 1 : 0;
+  for (Offset band = 0; band < cols; band += kBand) {
+    for (Offset i = 0; i < rows; ++i) {
+      for (Offset j = band; j < std::min(band + kBand, cols); ++j) {
+        if (banner.mirror == 0) {
+          dense[i * cols + j] = entries.values[j * rows + i];
+        } else if (i >= j + skew) {
+          const double value = entries.values[j * (rows - skew) - j * (j + 1) / 2 + i - skew];
+          dense[j * cols + i] = banner.mirror * value;
+          dense[i * cols + j] = value;
+        } else if (i == j) {
+          dense[i * cols + j] = 0;
+        }
+      }
     }
   }
   return {{rows, cols}, dense.share()};
@@ -67,9 +89,7 @@ Array from_columns(const Rows& entries, const Banner& banner, Offset rows, Offse
 
 }  // namespace
 
-Matrix read_matrix_market(const std::string& path, const ReadOptions& options) {
-  const Shared<char> bytes = read_text(path, options.stop);
-  std::string_view text = view_of(bytes);
+Matrix parse_matrix_market(std::string_view text, const ReadOptions& options) {
   const Banner banner = parse_banner(take_line(text));
   std::int64_t line = 1;
   std::string_view size_line;
@@ -78,28 +98,28 @@ Matrix read_matrix_market(const std::string& path, const ReadOptions& options) {
     size_line = take_line(text);
   }
   const std::size_t given = banner.coordinate ? 3 : 2;
-  const Rows sizes =
-      parse_rows(size_line, {.columns = given, .required = given, .first_line = line}, options);
+  const Rows sizes = parse_numbers(size_line, given, line, options);
   const double rows = sizes.values[0];
   const double cols = sizes.values[1];
-  check_sides(rows, cols);
   if (banner.mirror != 0 && rows != cols)
     refuse("line {}: a symmetric matrix must be square", line);
 
   const std::size_t columns = (banner.coordinate ? 2 : 0) + (banner.pattern ? 0 : 1);
   if (columns == 0) refuse("line 1: a pattern must be in coordinate form");
-  const Rows entries =
-      parse_rows(text, {.columns = columns, .required = columns, .first_line = line + 1}, options);
+  const Rows entries = parse_numbers(text, columns, line + 1, options);
   const double dense_count = banner.mirror == 0 ? rows * cols : rows * (rows + banner.mirror) / 2;
   const double claimed = banner.coordinate ? sizes.values[2] : dense_count;
   if (claimed != static_cast<double>(entries.count)) {
     refuse("is damaged or cut short: line {} claims {} entries, but it holds {}", line, claimed,
            entries.count);
   }
-  if (banner.coordinate) {
-    return from_coordinates(entries, banner, static_cast<Index>(rows), static_cast<Index>(cols));
-  }
-  return from_columns(entries, banner, static_cast<Offset>(rows), static_cast<Offset>(cols));
+  check_sides(rows, cols);
+  const auto height = static_cast<Index>(rows);
+  const auto width = static_cast<Index>(cols);
+  if (!banner.coordinate) return from_columns(entries, banner, height, width);
+  return banner.pattern && banner.mirror >= 0
+             ? from_coordinates<std::uint8_t>(entries, banner, height, width)
+             : from_coordinates<double>(entries, banner, height, width);
 }
 
 }  // namespace maskopt::io

@@ -5,6 +5,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <numeric>
 
 #include "bytes.hpp"
 #include "maskopt/io/read.hpp"
@@ -28,7 +29,7 @@ struct Header {
 /// What follows a key in the header, which is a Python dictionary.
 std::string_view value_of(std::string_view dictionary, std::string_view key) {
   const std::size_t colon = dictionary.find(':', dictionary.find(key));
-  const std::size_t value = dictionary.find_first_not_of(": ", colon);
+  const std::size_t value = dictionary.find_first_not_of(": \t\n", colon);
   if (value == std::string_view::npos) refuse("is damaged: its header has no '{}'", key);
   return dictionary.substr(value);
 }
@@ -38,7 +39,7 @@ Shape parse_shape(std::string_view tuple) {
   if (tuple[0] != '(' || close == std::string_view::npos) refuse("is damaged: it has no shape");
   Shape shape;
   double count = 1;
-  for (std::size_t at = 0; (at = tuple.find_first_not_of("(, L", at)) < close;) {
+  for (std::size_t at = 0; (at = tuple.find_first_not_of("(, \t\nL", at)) < close;) {
     std::int64_t side = 0;
     const auto [end, error] = std::from_chars(&tuple[at], &tuple[close], side);
     count *= std::max(static_cast<double>(side), 1.0);
@@ -70,10 +71,16 @@ Header parse_header(std::string_view file) {
   std::string_view type = value_of(dictionary, "descr");
   if (type[0] == '[') refuse("holds records; save a plain array of numbers");
   type = type.substr(1, type.find(type[0], 1) - 1);
-  if (type.size() < 2) refuse("is damaged: its header has no type");
-  return {.type = type.substr(1),
-          .swapped = (type[0] == '<' || type[0] == '>') && type[0] != kNativeOrder,
-          .fortran = value_of(dictionary, "fortran_order").starts_with("True"),
+  const bool swapped = type.starts_with(kNativeOrder == '<' ? '>' : '<');
+  if (type.find_first_of("<>|=") == 0) type.remove_prefix(1);
+  if (type.empty()) refuse("is damaged: its header has no type");
+  const std::string_view fortran = value_of(dictionary, "fortran_order");
+  if (!fortran.starts_with("True") && !fortran.starts_with("False")) {
+    refuse("is damaged: its fortran_order is neither True nor False");
+  }
+  return {.type = type,
+          .swapped = swapped,
+          .fortran = fortran.starts_with("True"),
           .shape = parse_shape(value_of(dictionary, "shape")),
           .data = file.substr(start + length)};
 }
@@ -140,6 +147,17 @@ struct Half {
   explicit operator float() const { return Eigen::numext::bit_cast<Eigen::half>(bits); }
 };
 
+/// To NumPy any byte but 0 is true.
+Array to_zero_and_one(Array bools) {
+  const auto& bytes = std::get<Shared<std::uint8_t>>(bools.elements);
+  if (std::accumulate(bytes.begin(), bytes.end(), std::uint8_t{0}, std::bit_or<std::uint8_t>()) <=
+      1)
+    return bools;
+  const Buffer<std::uint8_t> plain(bytes.size());
+  std::ranges::transform(bytes, plain.begin(), [](std::uint8_t byte) { return byte != 0; });
+  return {bools.shape, plain.share()};
+}
+
 }  // namespace
 
 Array parse_npy(const Shared<char>& bytes) {
@@ -148,7 +166,11 @@ Array parse_npy(const Shared<char>& bytes) {
   if (type == "f4") return decode<float>(header, bytes);
   if (type == "f8") return decode<double>(header, bytes);
   if (type == "f2") return decode<Half, float>(header, bytes);
-  if (type == "b1" || type == "u1") return decode<std::uint8_t>(header, bytes);
+  // As in NumPy, the long double of the machine that wrote it must be this machine's.
+  if (type == fmt::format("f{}", sizeof(long double)))
+    return decode<long double, double>(header, bytes);
+  if (type == "b1" || type == "?") return to_zero_and_one(decode<std::uint8_t>(header, bytes));
+  if (type == "u1") return decode<std::uint8_t>(header, bytes);
   if (type == "i1") return decode<std::int8_t, std::int32_t>(header, bytes);
   if (type == "i2") return decode<std::int16_t, std::int32_t>(header, bytes);
   if (type == "u2") return decode<std::uint16_t, std::int32_t>(header, bytes);
@@ -157,7 +179,8 @@ Array parse_npy(const Shared<char>& bytes) {
   if (type == "i8") return decode<std::int64_t>(header, bytes);
   if (type == "u8") return decode<std::uint64_t, double>(header, bytes);
   if (type[0] == 'O') refuse("holds pickled Python objects; save it with .astype(float)");
-  refuse("holds elements of type '{}'; save it as bool, integers or float16, 32 or 64", type);
+  if (type[0] == 'c') refuse("holds complex numbers; save their real parts or magnitudes");
+  refuse("holds elements of type '{}'; save it as bool, integers or floats", excerpt(type));
 }
 
 std::string parse_npy_string(const Shared<char>& bytes) {
@@ -165,6 +188,14 @@ std::string parse_npy_string(const Shared<char>& bytes) {
   std::string text(parse_header(view_of(bytes)).data);
   std::erase(text, '\0');
   return text;
+}
+
+std::string npy_header(const Array& array) {
+  const auto type = []<class T>(const Shared<T>& /*elements*/) {
+    const char kind = std::is_floating_point_v<T> ? 'f' : (std::is_signed_v<T> ? 'i' : 'u');
+    return fmt::format("{}{}", kind, sizeof(T));
+  };
+  return npy_header(std::visit(type, array.elements), array.shape);
 }
 
 std::string npy_header(std::string_view type, const Shape& shape) {

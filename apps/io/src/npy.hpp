@@ -13,5 +13,6 @@ std::string parse_npy_string(const Shared<char>& bytes);
 
 /// What precedes the elements of a C-order array. `type` is such as "f8", in native byte order.
 std::string npy_header(std::string_view type, const Shape& shape);
+std::string npy_header(const Array& array);
 
 }  // namespace maskopt::io

@@ -16,19 +16,24 @@ constexpr std::string_view kSuffix = ".npy";
 // A fixed date (in 1980, where ZIP's dates begin) makes equal results equal files.
 constexpr time_t kMemberTime = 315'662'400;
 
-zip_buffer_fragment_t fragment(std::span<const std::byte> bytes) {
+zip_buffer_fragment_t fragment(std::string_view bytes) {
   // libzip asks for a mutable pointer, but only reads through it.
-  return {reinterpret_cast<zip_uint8_t*>(const_cast<std::byte*>(bytes.data())), bytes.size()};
+  return {reinterpret_cast<zip_uint8_t*>(const_cast<char*>(bytes.data())), bytes.size()};
+}
+
+ZipHandle open_archive(std::string_view file) {
+  zip_source_t* source = zip_source_buffer_create(file.data(), file.size(), 0, nullptr);
+  if (source == nullptr) throw std::bad_alloc();
+  ZipHandle archive(zip_open_from_source(source, ZIP_RDONLY, nullptr), zip_discard);
+  if (archive) return archive;
+  zip_source_free(source);
+  refuse("{}", file.starts_with("PK") ? "is damaged or cut short" : "is not a .npz archive");
 }
 
 }  // namespace
 
 NpzReader::NpzReader(const std::string& path, std::stop_token stop)
-    : archive_(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard), stop_(std::move(stop)) {
-  if (!archive_) {
-    const bool zipped = view_of(map_file(path)).starts_with("PK");
-    refuse("{}", zipped ? "is damaged or cut short" : "is not a .npz archive");
-  }
+    : file_(map_file(path)), archive_(open_archive(view_of(file_))), stop_(std::move(stop)) {
   for (zip_int64_t at = 0; at < zip_get_num_entries(archive_.get(), 0); ++at) {
     const char* stored = zip_get_name(archive_.get(), at, 0);
     std::string_view name = stored == nullptr ? "" : stored;
@@ -43,12 +48,19 @@ bool NpzReader::has(const std::string& name) const {
 
 Shared<char> NpzReader::bytes(const std::string& name) const {
   if (!has(name)) refuse("has no member '{}', only: {}", name, fmt::join(names_, ", "));
-  const auto at = std::find(names_.begin(), names_.end(), name) - names_.begin();
+  // Of two members with one name, NumPy reads the later.
+  const auto at = names_.rend() - std::find(names_.rbegin(), names_.rend(), name) - 1;
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member(
       zip_fopen_index(archive_.get(), at, 0), zip_fclose);
   zip_stat_t stat{};
   if (!member || zip_stat_index(archive_.get(), at, 0, &stat) != 0) {
     refuse("member '{}' cannot be read: {}", name, zip_strerror(archive_.get()));
+  }
+  const std::size_t most = std::min<std::size_t>(stat.comp_size, file_.size());
+  if ((stat.comp_method == ZIP_CM_STORE && stat.size > most) ||
+      (stat.comp_method == ZIP_CM_DEFLATE && stat.size / kMostDeflated > most)) {
+    refuse("member '{}' is damaged: it claims {} bytes, which the file cannot hold", name,
+           stat.size);
   }
   const Buffer<char> data(stat.size);
   std::size_t size = 0;
@@ -75,12 +87,12 @@ Array NpzReader::array(const std::string& name) const {
   }
 }
 
-void write_npz(const StagedFile& file, std::span<const NpzMember> members, std::stop_token stop) {
+void write_npz(const StagedFile& file, std::span<const NpzMember> members) {
+  std::stop_token stop = file.options().stop;
   ZipHandle archive(zip_open(file.draft(), ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
   if (!archive) file.fail("the archive cannot be created");
   for (const NpzMember& member : members) {
-    const std::array fragments{fragment(std::as_bytes(std::span(member.header))),
-                               fragment(member.data)};
+    const std::array fragments{fragment(member.header), fragment(member.data)};
     zip_source_t* source =
         zip_source_buffer_fragment(archive.get(), fragments.data(), member.data.empty() ? 1 : 2, 0);
     const zip_int64_t at =

@@ -26,6 +26,7 @@ class NpzReader {
   [[nodiscard]] Array array(const std::string& name) const;
 
  private:
+  Shared<char> file_;
   ZipHandle archive_;
   std::vector<std::string> names_;
   std::stop_token stop_;
@@ -34,10 +35,10 @@ class NpzReader {
 struct NpzMember {
   std::string name;
   std::string header;  ///< From npy_header.
-  std::span<const std::byte> data;
+  std::string_view data;
 };
 
 /// Members are stored, since deflating a mask takes longer than finding it.
-void write_npz(const StagedFile& file, std::span<const NpzMember> members, std::stop_token stop);
+void write_npz(const StagedFile& file, std::span<const NpzMember> members);
 
 }  // namespace maskopt::io

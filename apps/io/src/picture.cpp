@@ -3,9 +3,11 @@
 #include <png.h>
 #include <stb_easy_font.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
-#include "support.hpp"
+#include "maskopt/io/write.hpp"
 
 namespace maskopt::io {
 namespace {
@@ -64,7 +66,7 @@ void Picture::write_png(const StagedFile& file) const {
 }
 
 void check_picture_path(const std::string& path) {
-  if (!lower_case(path).ends_with(".png")) refuse("{}: the name must end in .png", path);
+  check_extension(path, ".png");
   check_writable(path);
 }
 

@@ -32,6 +32,8 @@ struct Layout {
   std::size_t required = 0;
   /// The number in the file, from 1, of the body's first line.
   std::int64_t first_line = 1;
+
+  [[nodiscard]] std::size_t labels() const { return label == Label::none ? 0 : 1; }
 };
 
 struct Rows {

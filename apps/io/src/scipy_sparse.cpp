@@ -13,14 +13,13 @@ struct Common {
   Array data;
 };
 
-Shared<Index> read_indices(const NpzReader& archive, const char* name) {
-  return as_integers<Index>(archive.array(name).elements, name);
+Shared<Index> read_indices(const NpzReader& archive, const char* name, std::size_t count) {
+  Shared<Index> indices = as_integers<Index>(archive.array(name).elements, name);
+  if (indices.size() == count) return indices;
+  refuse("is damaged: '{}' has {} entries, but its values need {}", name, indices.size(), count);
 }
 
-void check_indices(std::span<const Index> indices, Index side, std::size_t entries) {
-  if (indices.size() != entries) {
-    refuse("is damaged: it has {} indices for {} values", indices.size(), entries);
-  }
+void check_range(std::span<const Index> indices, Index side) {
   for (const Index index : indices) {
     if (index < 0 || index >= side) {
       refuse("is damaged: index {} is out of range for a side of {}", index, side);
@@ -28,16 +27,23 @@ void check_indices(std::span<const Index> indices, Index side, std::size_t entri
   }
 }
 
+/// As in SciPy, entries past the end of the last line are spare room.
 SparseMatrix read_compressed(const Common& file, Index lines, Index side, std::size_t entries) {
-  SparseMatrix matrix{lines, side,
-                      as_integers<Offset>(file.archive.array("indptr").elements, "indptr"),
-                      read_indices(file.archive, "indices"), file.data.elements};
-  const Shared<Offset>& start = matrix.row_start;
+  const Shared<Offset> start = as_integers<Offset>(file.archive.array("indptr").elements, "indptr");
   if (start.size() != static_cast<std::size_t>(lines) + 1 || start.front() != 0 ||
-      start.back() != static_cast<Offset>(entries) || !std::is_sorted(start.begin(), start.end())) {
+      start.back() > static_cast<Offset>(entries) || !std::is_sorted(start.begin(), start.end())) {
     refuse("is damaged: 'indptr' does not fit its shape and its {} entries", entries);
   }
-  check_indices(matrix.columns, side, entries);
+  const Shared<Index> all = read_indices(file.archive, "indices", entries);
+  const Shared<Index> indices = all.slice(0, start.back());
+  check_range(indices, side);
+  return {lines, side, start, indices};
+}
+
+template <class T>
+SparseMatrix from_csr(const Common& file, const Shared<T>& values) {
+  SparseMatrix matrix = read_compressed(file, file.rows, file.cols, values.size());
+  matrix.values = values.slice(0, matrix.columns.size());
   return matrix;
 }
 
@@ -58,15 +64,15 @@ SparseMatrix from_coo(const Common& file, const Shared<T>& values) {
   Shared<Index> row;
   Shared<Index> column;
   if (file.archive.has("coords")) {
-    const Shared<Index> both = read_indices(file.archive, "coords");
-    row = {both.first(both.size() / 2), both.owner()};
-    column = {both.subspan(row.size()), both.owner()};
+    const Shared<Index> both = read_indices(file.archive, "coords", 2 * values.size());
+    row = both.slice(0, values.size());
+    column = both.slice(values.size(), values.size());
   } else {
-    row = read_indices(file.archive, "row");
-    column = read_indices(file.archive, "col");
+    row = read_indices(file.archive, "row", values.size());
+    column = read_indices(file.archive, "col", values.size());
   }
-  check_indices(row, file.rows, values.size());
-  check_indices(column, file.cols, values.size());
+  check_range(row, file.rows);
+  check_range(column, file.cols);
   return compress<T>(file.rows, file.cols, [&](const auto& emit) {
     for (std::size_t at = 0; at < values.size(); ++at) emit(row[at], column[at], values[at]);
   });
@@ -99,11 +105,9 @@ SparseMatrix from_bsr(const Common& file, const Shared<T>& values) {
 /// As in SciPy's own conversions, a zero on a stored diagonal is padding and not an entry.
 template <class T>
 SparseMatrix from_dia(const Common& file, const Shared<T>& values) {
-  const Shared<Index> offsets = read_indices(file.archive, "offsets");
   const Shape& shape = file.data.shape;
-  if (shape.size() != 2 || shape[0] != std::ssize(offsets)) {
-    refuse("is damaged: its diagonals do not match their offsets");
-  }
+  if (shape.size() != 2) refuse("is damaged: its diagonals are not a matrix");
+  const Shared<Index> offsets = read_indices(file.archive, "offsets", shape[0]);
   return compress<T>(file.rows, file.cols, [&](const auto& emit) {
     for (Offset diagonal = 0; diagonal < shape[0]; ++diagonal) {
       for (Index column = 0; column < std::min<Offset>(shape[1], file.cols); ++column) {
@@ -120,17 +124,19 @@ SparseMatrix from_dia(const Common& file, const Shared<T>& values) {
 SparseMatrix read_scipy_sparse(const NpzReader& archive) {
   const std::string format = parse_npy_string(archive.bytes("format"));
   const Shared<double> sides = as_doubles(archive.array("shape").elements);
-  if (sides.size() != 2) refuse("is a sparse array with {} axes, not a matrix", sides.size());
+  if (sides.size() != 2) {
+    refuse("is a sparse array with {} axes, but a sparse file must have 2", sides.size());
+  }
   check_sides(sides[0], sides[1]);
   const Common file{archive, static_cast<Index>(sides[0]), static_cast<Index>(sides[1]),
                     archive.array("data")};
   const auto convert = [&](const auto& values) {
-    if (format == "csr") return read_compressed(file, file.rows, file.cols, values.size());
+    if (format == "csr") return from_csr(file, values);
     if (format == "csc") return from_csc(file, values);
     if (format == "coo") return from_coo(file, values);
     if (format == "bsr") return from_bsr(file, values);
     if (format == "dia") return from_dia(file, values);
-    refuse("has the unknown sparse format '{:.20}'; save it as CSR", format);
+    refuse("has the unknown sparse format '{}'; save it as CSR", excerpt(format));
   };
   return std::visit(convert, file.data.elements);
 }

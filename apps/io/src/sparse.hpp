@@ -10,9 +10,6 @@
 
 namespace maskopt::io {
 
-/// Refuses sides that are not counts, or too long to index or to hold.
-void check_sides(double rows, double cols);
-
 /// Sorts entries into rows by counting. `for_each_entry(emit)` is called twice, and calls
 /// emit(row, column, value) with indices that are in range.
 template <class Value, class ForEachEntry>
@@ -32,21 +29,17 @@ SparseMatrix compress(Index rows, Index cols, const ForEachEntry& for_each_entry
   return {rows, cols, Shared<Offset>(std::move(row_start)), columns.share(), values.share()};
 }
 
-/// Refuses values other than 0 and 1, and gives the form that read_mask promises.
-Matrix to_mask(const Matrix& matrix);
-
 /// What scipy.sparse.save_npz writes: CSR, CSC, COO, BSR or DIA.
 SparseMatrix read_scipy_sparse(const NpzReader& archive);
 
-Matrix read_matrix_market(const std::string& path, const ReadOptions& options);
+Matrix parse_matrix_market(std::string_view text, const ReadOptions& options);
 
-/// A table of row, column and value. The shape is the least that holds every entry.
-SparseMatrix from_edge_list(Table table);
+/// A table of row, column and perhaps value. The shape is the least that holds every entry, with
+/// a whole number of items of `item_rows` if that is not 0.
+SparseMatrix from_edge_list(const Table& table, Index item_rows = 0,
+                            std::optional<Index> cols = {});
 
 /// Whether the header calls one column the row and another the column.
 bool names_edge_columns(const Table& table);
-
-/// A table of row, column and perhaps value, for items of rows × cols stacked by rows.
-SparseMatrix mask_from_edge_list(const Table& table, Index rows, Index cols);
 
 }  // namespace maskopt::io

@@ -32,7 +32,8 @@ void check_writable(const std::string& path) {
   }
 }
 
-StagedFile::StagedFile(std::string path) : path_(std::move(path)), target_(resolve(path_)) {
+StagedFile::StagedFile(std::string path, WriteOptions options)
+    : path_(std::move(path)), options_(std::move(options)), target_(resolve(path_)) {
   check_writable(path_);
   constexpr mode_t kBeforeUmask = 0666;
   for (int attempt = 0;; ++attempt) {
@@ -57,6 +58,17 @@ void StagedFile::commit() {
   fs::rename(draft_, target_, error);
   if (error) fail(error.message());
   draft_.clear();
+}
+
+void StagedFile::require_space(double bytes) const {
+  constexpr double kGigabyte = 1e9;
+  std::error_code unknown;
+  const fs::space_info disk = fs::space(draft_, unknown);
+  const auto room = static_cast<double>(disk.available);
+  // Some network file systems report no size at all.
+  if (disk.capacity == 0 || bytes <= room) return;
+  fail(fmt::format("it takes {:.2f} GB, but the disk has {:.2f} GB free", bytes / kGigabyte,
+                   room / kGigabyte));
 }
 
 void StagedFile::fail(const std::string& cause) const {

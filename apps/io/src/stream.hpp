@@ -2,51 +2,47 @@
 
 #include <fmt/compile.h>
 #include <fmt/format.h>
-#include <zlib.h>
 
-#include <cerrno>
+#include <cstdio>
+#include <functional>
 #include <memory>
-#include <system_error>
 
 #include "bytes.hpp"
 #include "maskopt/io/staged_file.hpp"
-#include "support.hpp"
 
 namespace maskopt::io {
 
-/// A buffered stream of bytes, which zlib compresses if the name ends in .gz.
+using Text = fmt::memory_buffer;
+
+template <class Form, class... Args>
+void print(Text& text, const Form& form, const Args&... args) {
+  fmt::format_to(fmt::appender(text), form, args...);
+}
+
+/// Fills a file from start to end, and compresses it if the name ends in .gz.
 class Stream {
  public:
-  Stream(const StagedFile& file, std::stop_token stop)
-      : file_(file),
-        stop_(std::move(stop)),
-        handle_(gzopen(file.draft(), is_gzip(file.path()) ? "wb1" : "wbT"), gzclose) {
-    if (!handle_) fail();
-  }
+  /// Appends the records from `begin` to `end` to an empty text.
+  using Print = std::function<void(Offset begin, Offset end, Text& text)>;
 
-  template <class Text, class... Args>
-  void print(const Text& text, const Args&... args) {
-    fmt::format_to(fmt::appender(buffer_), text, args...);
-    if (buffer_.size() >= kPieceBytes) flush();
-  }
+  explicit Stream(const StagedFile& file);
 
-  void close() {
-    flush();
-    if (gzclose(handle_.release()) != Z_OK) fail();
-  }
+  void write(std::string_view bytes);
+  /// Prints and compresses pieces in parallel. `usual_bytes`, of one record, sets their size.
+  void write_records(Offset count, std::size_t usual_bytes, const Print& print);
+  void close();
 
  private:
-  void flush() {
-    check_stop(stop_);
-    if (gzfwrite(buffer_.data(), 1, buffer_.size(), handle_.get()) != buffer_.size()) fail();
-    buffer_.clear();
-  }
-  [[noreturn]] void fail() const { file_.fail(std::generic_category().message(errno)); }
+  struct Piece;
+  void pack(Piece& piece) const;
+  void put(std::string_view bytes);
 
   const StagedFile& file_;
-  std::stop_token stop_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> handle_;
-  fmt::memory_buffer buffer_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> handle_;
+  bool gzip_;
+  /// Of the bytes before compression, as gzip's trailer wants them.
+  std::uint32_t checksum_ = 0;
+  std::uint32_t size_ = 0;
 };
 
 inline char delimiter_of(Format format) {

@@ -43,6 +43,17 @@ inline bool is_index(double value, std::int64_t count) {
          static_cast<double>(static_cast<std::int64_t>(value)) == value;
 }
 
+/// Refuses sides that are not counts, or too long to index or to hold.
+void check_sides(double rows, double cols);
+
+/// The start of a user's text, for a message, cut between two characters of UTF-8.
+inline std::string excerpt(std::string_view text) {
+  std::size_t size = 40;
+  if (text.size() <= size) return std::string(text);
+  while (size > 0 && (text[size] & 0xC0) == 0x80) --size;
+  return std::string(text.substr(0, size)) + "...";
+}
+
 std::shared_ptr<void> allocate_bytes(std::size_t count, std::size_t size);
 
 /// Uninitialised memory, whose pages cost nothing until they are written. Elements are filled

@@ -16,6 +16,13 @@ struct Table {
   std::vector<std::string> names;
   bool had_header = false;
   bool had_labels = false;
+  /// One name stands over two columns, which decimal commas would also explain.
+  bool may_be_one_column = false;
+
+  /// For a dense matrix: settles the header and the labels, and refuses empty cells unless told.
+  void settle_matrix(const ReadOptions& options);
+  /// For tables in which an empty row cannot be a row of missing data.
+  void settle_list(const ReadOptions& options);
 
   /// Drops a header made of numbers if told to, and refuses what looks like one if not told.
   void settle_header(const ReadOptions& options);
@@ -29,8 +36,14 @@ struct Table {
   void drop_empty_rows();
   void refuse_empty_cells() const;
 
+  [[nodiscard]] Shared<double> cells() const;
   [[nodiscard]] Array array() const;
 };
+
+/// The text is as read_text gives it.
+Table parse_table(std::string_view text, const ReadOptions& options);
+/// One number a line, in which a comma marks decimals.
+Table parse_column(std::string_view text, const ReadOptions& options);
 
 Table read_table(const std::string& path, const ReadOptions& options);
 

@@ -16,69 +16,80 @@ namespace {
 /// A plan has masses, and a mask has none.
 using Masses = std::optional<std::span<const double>>;
 
+// Roughly, of two indices as text and of a mass.
+constexpr std::size_t kPairBytes = 12;
+constexpr std::size_t kMassBytes = 20;
+
+template <class T>
+std::string_view bytes_of(std::span<const T> list) {
+  return {reinterpret_cast<const char*>(list.data()), list.size_bytes()};
+}
+
+NpzMember to_member(const std::string& name, const Array& array) {
+  const auto bytes = []<class T>(const Shared<T>& list) { return bytes_of<T>(list); };
+  return {name, npy_header(array), std::visit(bytes, array.elements)};
+}
+
+void write_archive(const StagedFile& file, std::vector<NpzMember> all, const Members& members) {
+  all.push_back({"maskopt_format", npy_header("i8", {}), bytes_of(std::span(&kResultFormat, 1))});
+  for (const auto& [name, array] : members) all.push_back(to_member(name, array));
+  write_npz(file, all);
+}
+
 void print_pairs(Stream& stream, const PatternView& mask, Masses mass, char delimiter,
                  Index first_index) {
-  for (Index row = 0; row < mask.rows; ++row) {
-    for (Offset e = mask.row_start[row]; e < mask.row_start[row + 1]; ++e) {
-      const Index column = mask.columns[e] + first_index;
-      if (mass) {
-        stream.print(FMT_COMPILE("{}{}{}{}{}\n"), row + first_index, delimiter, column, delimiter,
-                     (*mass)[e]);
-      } else {
-        stream.print(FMT_COMPILE("{}{}{}\n"), row + first_index, delimiter, column);
+  const auto print_some = [&](Offset begin, Offset end, Text& text) {
+    Offset row = std::ranges::upper_bound(mask.row_start, begin) - mask.row_start.begin() - 1;
+    for (Offset e = begin; e < end; ++row) {
+      const std::string start = fmt::format(FMT_COMPILE("{}{}"), row + first_index, delimiter);
+      for (; e < std::min(end, mask.row_start[row + 1]); ++e) {
+        print(text, FMT_COMPILE("{}{}"), start, mask.columns[e] + first_index);
+        if (mass) print(text, FMT_COMPILE("{}{}"), delimiter, (*mass)[e]);
+        text.push_back('\n');
       }
     }
-  }
+  };
+  stream.write_records(std::ssize(mask.columns), kPairBytes + (mass ? kMassBytes : 0), print_some);
 }
 
-void print_dense(Stream& stream, const PatternView& mask, Masses mass, const Shape& shape) {
-  stream.print(FMT_COMPILE("{}"), npy_header(mass ? "f8" : "b1", shape));
-  std::string bytes;
-  for (Index row = 0; row < mask.rows; ++row) {
-    bytes.assign(mask.cols * (mass ? sizeof(double) : 1), 0);
-    for (Offset e = mask.row_start[row]; e < mask.row_start[row + 1]; ++e) {
-      if (mass) {
-        std::memcpy(&bytes[mask.columns[e] * sizeof(double)], &(*mass)[e], sizeof(double));
-      } else {
-        bytes[mask.columns[e]] = 1;
+void print_dense(Stream& stream, const PatternView& mask, Masses mass, std::size_t cell_bytes) {
+  const auto print_cells = [&](Offset begin, Offset end, Text& text) {
+    text.resize((end - begin) * cell_bytes);
+    std::memset(text.data(), 0, text.size());
+    for (Offset row = begin / mask.cols; row * mask.cols < end; ++row) {
+      for (Offset e = mask.row_start[row]; e < mask.row_start[row + 1]; ++e) {
+        const Offset cell = row * mask.cols + mask.columns[e];
+        if (cell < begin || cell >= end) continue;
+        if (mass) {
+          std::memcpy(&text[(cell - begin) * cell_bytes], &(*mass)[e], cell_bytes);
+        } else {
+          text[cell - begin] = 1;
+        }
       }
     }
-    stream.print(FMT_COMPILE("{}"), bytes);
-  }
-}
-
-template <class List>
-NpzMember list_member(const char* name, std::string_view type, const List& list) {
-  return {name, npy_header(type, {std::ssize(list)}), std::as_bytes(std::span(list))};
+  };
+  stream.write_records(Offset{mask.rows} * mask.cols, cell_bytes, print_cells);
 }
 
 void write_csr(const StagedFile& file, const PatternView& mask, Masses mass, const Shape& shape,
-               std::span<const Member> extras, const std::stop_token& stop) {
-  constexpr std::string_view kCsr = "csr";
-  const std::uint8_t yes = 1;
-  const std::vector<std::uint8_t> ones(mass ? 0 : mask.columns.size(), 1);
+               Members members) {
+  const Offset edges = std::ssize(mask.columns);
+  const std::string ones(mass ? 0 : edges, 1);
   const std::array<std::int64_t, 2> sides{mask.rows, mask.cols};
   // SciPy widens the indices to the type of the offsets, so those are narrow whenever they fit.
-  const bool narrow = mask.columns.size() <= kMaxIndex;
   const std::vector<Index> narrow_start(mask.row_start.begin(), mask.row_start.end());
-  std::vector<NpzMember> members{
-      {"format", npy_header("S3", {}), std::as_bytes(std::span(kCsr))},
-      {"_is_array", npy_header("b1", {}), std::as_bytes(std::span(&yes, 1))},
-      {"maskopt_format", npy_header("i8", {}), std::as_bytes(std::span(&kResultFormat, 1))},
-      list_member("shape", "i8", sides),
-      narrow ? list_member("indptr", "i4", narrow_start)
-             : list_member("indptr", "i8", mask.row_start),
-      list_member("indices", "i4", mask.columns),
-      mass ? list_member("data", "f8", *mass) : list_member("data", "b1", ones)};
+  const Shape starts{std::ssize(narrow_start)};
+  members["shape"] = borrow({2}, sides);
+  members["indptr"] =
+      edges <= kMaxIndex ? borrow(starts, narrow_start) : borrow(starts, mask.row_start);
+  members["indices"] = borrow({edges}, mask.columns);
   const auto batch = std::span(shape).first(std::max<std::size_t>(shape.size(), 2) - 2);
-  if (!batch.empty()) members.push_back(list_member("batch_shape", "i8", batch));
-  for (const Member& extra : extras) {
-    const bool real = std::holds_alternative<std::span<const double>>(extra.values);
-    members.push_back(
-        {extra.name, npy_header(real ? "f8" : "i4", extra.shape),
-         std::visit([](auto values) { return std::as_bytes(values); }, extra.values)});
-  }
-  write_npz(file, members, stop);
+  if (!batch.empty()) members["batch_shape"] = borrow({std::ssize(batch)}, batch);
+  write_archive(file,
+                {{"format", npy_header("S3", {}), "csr"},
+                 {"_is_array", npy_header("b1", {}), "\1"},
+                 {"data", npy_header(mass ? "f8" : "b1", {edges}), mass ? bytes_of(*mass) : ones}},
+                members);
 }
 
 void check_mask_format(const std::string& path) {
@@ -88,20 +99,23 @@ void check_mask_format(const std::string& path) {
 }
 
 void write_pairs(const StagedFile& file, const PatternView& mask, Masses mass, const Shape& shape,
-                 std::span<const Member> members, const std::stop_token& stop) {
+                 const Members& members) {
   check_mask_format(file.path());
   const Format format = format_of(file.path());
-  if (format == Format::npz) return write_csr(file, mask, mass, shape, members, stop);
-  Stream stream(file, stop);
+  if (format == Format::npz) return write_csr(file, mask, mass, shape, members);
+  Stream stream(file);
   if (format == Format::npy) {
-    print_dense(stream, mask, mass, shape);
+    const std::size_t cell_bytes = mass ? sizeof(double) : 1;
+    file.require_space(static_cast<double>(cell_bytes) * mask.rows * mask.cols);
+    stream.write(npy_header(mass ? "f8" : "b1", shape));
+    print_dense(stream, mask, mass, cell_bytes);
   } else if (format == Format::matrix_market) {
-    stream.print(FMT_COMPILE("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n"),
-                 mass ? "real" : "pattern", mask.rows, mask.cols, mask.columns.size());
+    stream.write(fmt::format("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n",
+                             mass ? "real" : "pattern", mask.rows, mask.cols, mask.columns.size()));
     print_pairs(stream, mask, mass, ' ', 1);
   } else {
     const std::string gap(1, delimiter_of(format));
-    stream.print(FMT_COMPILE("row{}column{}\n"), gap, mass ? gap + "mass" : "");
+    stream.write(fmt::format("row{}column{}\n", gap, mass ? gap + "mass" : ""));
     print_pairs(stream, mask, mass, delimiter_of(format), 0);
   }
   stream.close();
@@ -119,24 +133,29 @@ void check_trace_path(const std::string& path) {
   check_writable(path);
 }
 
+void check_extension(const std::string& path, std::string_view extension) {
+  if (path.empty() || lower_case(path).ends_with(extension)) return;
+  refuse("{}: the name must end in {}", path, extension);
+}
+
 void write_mask(const StagedFile& file, const PatternView& mask, const Shape& shape,
-                std::span<const Member> members, const std::stop_token& stop) {
-  write_pairs(file, mask, std::nullopt, shape, members, stop);
+                const Members& members) {
+  write_pairs(file, mask, std::nullopt, shape, members);
 }
 
 void write_plan(const StagedFile& file, const PatternView& plan, std::span<const double> mass,
-                const Shape& shape, std::span<const Member> members, const std::stop_token& stop) {
-  write_pairs(file, plan, mass, shape, members, stop);
+                const Shape& shape, const Members& members) {
+  write_pairs(file, plan, mass, shape, members);
 }
 
 void write_trace(const StagedFile& file, const Trace& trace) {
   const std::string delimiter(1, delimiter_of(format_of(file.path())));
   // Between blanks an empty cell would shift the others.
   const std::string empty = delimiter == " " ? "nan" : "";
-  Stream stream(file, {});
+  Text text;
   std::vector<std::string> cells{"item", "stage", "seconds"};
   const auto print_cells = [&] {
-    stream.print(FMT_COMPILE("{}\n"), fmt::to_string(fmt::join(cells, delimiter)));
+    print(text, FMT_COMPILE("{}\n"), fmt::to_string(fmt::join(cells, delimiter)));
   };
   cells.insert(cells.end(), trace.columns.begin(), trace.columns.end());
   print_cells();
@@ -147,6 +166,20 @@ void write_trace(const StagedFile& file, const Trace& trace) {
     }
     print_cells();
   }
+  Stream stream(file);
+  stream.write({text.data(), text.size()});
+  stream.close();
+}
+
+void write_result(const StagedFile& file, const Members& members) {
+  write_archive(file, {}, members);
+}
+
+void write_npy(const StagedFile& file, const Array& array) {
+  const NpzMember member = to_member("", array);
+  Stream stream(file);
+  stream.write(member.header);
+  stream.write(member.data);
   stream.close();
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "maskopt/graph/pattern.hpp"
+#include "maskopt/io/errors.hpp"
 
 namespace maskopt::io {
 
@@ -26,6 +27,9 @@ class Shared : public std::span<const T> {
   }
 
   [[nodiscard]] const std::shared_ptr<const void>& owner() const { return owner_; }
+  [[nodiscard]] Shared slice(std::size_t first, std::size_t count) const {
+    return {this->subspan(first, count), owner_};
+  }
 
  private:
   std::shared_ptr<const void> owner_;
@@ -42,6 +46,12 @@ struct Array {
   Elements elements;
 };
 
+/// An array that keeps nothing alive, for writing.
+template <class List>
+Array borrow(Shape shape, const List& list) {
+  return {std::move(shape), Shared<typename List::value_type>(list, nullptr)};
+}
+
 /// Compressed rows. Within a row, entries keep the file's order and may repeat.
 struct SparseMatrix {
   Index rows = 0;
@@ -55,11 +65,6 @@ struct SparseMatrix {
 
 using Matrix = std::variant<Array, SparseMatrix>;
 
-/// Thrown by a reader or writer whose stop token was triggered.
-struct Cancelled : std::exception {
-  [[nodiscard]] const char* what() const noexcept override { return "interrupted"; }
-};
-
 std::int64_t element_count(std::span<const std::int64_t> shape);
 std::size_t element_count(const Elements& elements);
 
@@ -71,8 +76,5 @@ Shared<double> as_doubles(const Elements& elements);
 /// Throws std::invalid_argument, which mentions `name`, for a fraction or a number out of range.
 template <class Integer>
 Shared<Integer> as_integers(const Elements& elements, const char* name);
-
-/// Throws std::invalid_argument if this process could never hold so many bytes.
-void require_memory(double bytes);
 
 }  // namespace maskopt::io

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <stop_token>
 #include <string>
 
 #include "maskopt/io/read.hpp"
@@ -17,8 +16,7 @@ struct PartitionLists {
 };
 
 /// A .npz archive has `edges` and `classes`. Other formats hold a table of class and points.
-void write_partition(const StagedFile& file, const PartitionLists& lists,
-                     const std::stop_token& stop = {});
+void write_partition(const StagedFile& file, const PartitionLists& lists);
 
 /// The lists of such a file, with only their shapes checked.
 PartitionLists read_partition(const std::string& path, const ReadOptions& options = {});
@@ -26,7 +24,7 @@ PartitionLists read_partition(const std::string& path, const ReadOptions& option
 /// `shape` is [batch..., keys]. A .npz archive has `loads` and `histogram`, and .npy the loads.
 /// Text holds a table of item, key and load.
 void write_loads(const StagedFile& file, std::span<const Index> loads, const Shape& shape,
-                 std::span<const Offset> histogram, const std::stop_token& stop = {});
+                 std::span<const Offset> histogram);
 
 /// Masks stacked by rows.
 struct MaskBatch {

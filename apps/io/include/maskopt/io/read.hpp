@@ -7,7 +7,6 @@
 #include <optional>
 #include <stop_token>
 #include <string>
-#include <string_view>
 
 #include "maskopt/io/array.hpp"
 
@@ -38,7 +37,10 @@ SparseMatrix read_edges(const std::string& path, const ReadOptions& options = {}
 /// `cols` columns or an edge list, whose rows number a multiple of `rows`.
 Matrix read_mask(const std::string& path, Index rows, Index cols, const ReadOptions& options = {});
 
-/// A list of numbers. `expected` settles whether a leading number is a header.
+/// One mask of any shape. An edge list's largest indices give its shape.
+Pattern read_pattern(const std::string& path, const ReadOptions& options = {});
+
+/// A list of numbers, or several in turn. The length `expected` of one settles what is in doubt.
 Array read_list(const std::string& path, std::int64_t expected, const ReadOptions& options = {});
 
 /// As read_list, for whole numbers from 0 up.
