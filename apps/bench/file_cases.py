@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import scipy.io
@@ -64,15 +65,15 @@ def start(title: str, _: Sequence[Family]) -> list[Table]:
     return [Table(title, Target("time", 10, " ms", at_most=True), rows)]
 
 
-def _matrix_market(matrix: object, field: str = "real") -> bytes:
+def _matrix_market(matrix: Any, field: Literal["real", "pattern"] = "real") -> bytes:
     file = io.BytesIO()
-    scipy.io.mmwrite(file, matrix, field=field, symmetry="general")  # type: ignore[call-overload]
+    scipy.io.mmwrite(file, matrix, field=field, symmetry="general")
     return file.getvalue()
 
 
 def _texts(scale: float) -> dict[str, tuple[str, bytes]]:
     """Each file's name, the flag that reads it, and its contents."""
-    import pandas
+    import pandas  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
     random = np.random.default_rng(0)
     side = int(TOKENS * math.sqrt(min(scale, 1)))
@@ -81,7 +82,9 @@ def _texts(scale: float) -> dict[str, tuple[str, bytes]]:
     labelled = pandas.DataFrame(scores.round(4)).to_csv(quoting=2).encode().partition(b"\n")
     rows = max(int(SPARSE_ROWS * scale), WIDTH)
     width = min(WIDTH, side // 4)
-    columns = random.integers(rows // width, size=(rows, width)) + np.arange(width) * (rows // width)
+    columns = random.integers(rows // width, size=(rows, width)) + np.arange(width) * (
+        rows // width
+    )
     edges = sparse.csr_array(
         (random.standard_normal(columns.size), columns.ravel(), np.arange(rows + 1) * width)
     )
@@ -92,7 +95,10 @@ def _texts(scale: float) -> dict[str, tuple[str, bytes]]:
     return {
         "dense.csv": ("--scores", cells.tobytes() * copies),
         "labelled.csv": ("--scores", labelled[0] + b"\n" + labelled[2] * copies),
-        "edges.csv": ("--edges", b"row,col,score\n" + by_rows.split(b"\n", 3)[3].replace(b" ", b",")),
+        "edges.csv": (
+            "--edges",
+            b"row,col,score\n" + by_rows.split(b"\n", 3)[3].replace(b" ", b","),
+        ),
         "array.mtx": ("--scores", _matrix_market(np.tile(scores, (copies, 1)))),
         "by-rows.mtx": ("--scores", by_rows),
         "by-columns.mtx": ("--scores", _matrix_market(edges.tocsc())),
@@ -135,16 +141,19 @@ def _commands(scale: float, folder: Path) -> dict[str, str]:
     for name, centre in (("a", 0.35), ("b", 0.6)):
         bump = np.exp(-8 * (cells - centre) ** 2)
         np.save(folder / name, np.outer(bump, bump) + random.random((len(cells), len(cells))) / 10)
-    window = sparse.diags_array([1] * width, offsets=range(0, -width, -1), shape=(rows, rows), dtype=bool)
+    window = sparse.diags_array(
+        [1] * width, offsets=range(0, -width, -1), shape=(rows, rows), dtype=bool
+    )
     sparse.save_npz(folder / "window.npz", window.tocsr(), compressed=False)
     np.save(folder / "tril.npy", np.tri(max(tokens // 8, 4), dtype=bool))
     points = 4 * max(round(12 * scale**0.25), 2)
+    matchings = f"{points // 4}x{math.comb(points - 1, 3)}"
     problems = {
         "balance": f"--scores s.npy --width {width}",
         "transport": "--cost s.npy",
         "transport grids": "--grids a.npy b.npy --normalize",
         "regular": f"--rows {rows} --cols {rows} --width {width}",
-        "partition": f"--points {points} --width 4 --sizes {points // 4}x{math.comb(points - 1, 3)}",
+        "partition": f"--points {points} --width 4 --sizes {matchings}",
         "decompose": "window.npz",
         "gamma2": "tril.npy",
     }
@@ -168,7 +177,10 @@ def commands(title: str, _: Sequence[Family]) -> list[Table]:
         Row(
             name,
             max(run.seconds / (run.value + sizes["tiny"].seconds) for run in sizes.values()),
-            {size: f"{duration(run.seconds)} ({duration(run.value)})" for size, run in sizes.items()},
+            {
+                size: f"{duration(run.seconds)} ({duration(run.value)})"
+                for size, run in sizes.items()
+            },
         )
         for name, sizes in runs.items()
     ]
@@ -180,7 +192,9 @@ def formats(title: str, _: Sequence[Family]) -> list[Table]:
     ratios = {}
     for size, scale, folder in _folders():
         rows = max(int(SPARSE_ROWS * scale), 16)
-        draw = f"regular --rows {rows} --cols {min(rows, SPARSE_ROWS)} --width {min(WIDTH, rows // 4)}"
+        draw = (
+            f"regular --rows {rows} --cols {min(rows, SPARSE_ROWS)} --width {min(WIDTH, rows // 4)}"
+        )
         for extension in FORMATS:
             write = _time(f"{draw} -o m{extension}", folder)
             read = _time(f"stats m{extension}", folder)

@@ -122,7 +122,15 @@ def test_matrix_market_symmetries(cli: Program, dense: bool, sign: int) -> None:
 
 
 def test_matrix_market_as_fortran_writes_it(cli: Program) -> None:
-    lines = [f"{BANNER.upper()} REAL HERMITIAN", "%", "", " 2\t2\t2 ", "2 1 +.15D+01", "% end", "2  2  1d0"]
+    lines = [
+        f"{BANNER.upper()} REAL HERMITIAN",
+        "%",
+        "",
+        " 2\t2\t2 ",
+        "2 1 +.15D+01",
+        "% end",
+        "2  2  1d0",
+    ]
     Path("s.mtx").write_bytes("\r\n".join(lines).encode())
     cli.solves("--scores s.mtx --width 1", 3)
 

@@ -100,7 +100,8 @@ def test_outcomes_other_than_a_plan(cli: Program) -> None:
     proof = cli.report("transport --cost c.npy -o plan.npz", 3)["proof"]
     assert (proof["sources"], proof["targets"]) == ([0, 1], [0])
     assert cli.report("transport --cost c.npy --time-limit 0", 4)["objective"] is None
-    assert "total 3" in cli.refusal("transport --cost c.npy --source a.npy")
+    unequal = cli.refusal("transport --cost c.npy --source a.npy")
+    assert "total 3" in unequal and "a.npy" in unequal
     assert "exactly one" in cli.refusal("transport --cost c.npy --points c.npy c.npy")
     assert "already an input" in cli.refusal("transport --points c.npy c.npy -o c.npy")
     assert not Path("plan.npz").exists()

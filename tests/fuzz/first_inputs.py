@@ -59,7 +59,9 @@ def arrays():
             members = {name[:-4]: archive.read(name) for name in archive.namelist()}
         yield joined(members)
         if "signs" in members:  # Without its schedule, a plan is compiled as it is read.
-            yield joined({name: data for name, data in members.items() if name[:4] not in ("sche", "step")})
+            yield joined(
+                {name: data for name, data in members.items() if name[:4] not in ("sche", "step")}
+            )
 
 
 def joined(members):

@@ -29,7 +29,8 @@ void require_memory(double bytes, const char* what) {
 }
 
 // A plan holds its products, which reading never compiles.
-linalg::SumProgram::SumProgram(Schedule /*schedule*/) {}  // NOLINT(performance-unnecessary-value-param)
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+linalg::SumProgram::SumProgram(Schedule /*schedule*/) {}
 
 void linalg::Team::assemble(int /*threads*/, const Poll& poll,
                             const std::function<void(const Team&)>& body) {

@@ -21,6 +21,7 @@ void read_masses(const std::string& path, Index side, io::Shared<double>& masses
                  TransportProblem& problem, const io::ReadOptions& options) {
   if (path.empty()) return;
   take_masses(path, io::read_list(path, side, options), masses, problem.options);
+  problem.batch.source += ", " + path;
   const std::int64_t items = problem.batch.size();
   if (std::ssize(masses) == side || std::ssize(masses) == side * items) return;
   throw std::invalid_argument(fmt::format("{}: holds {} masses, but {} are needed{}", path,

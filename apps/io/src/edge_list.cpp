@@ -9,13 +9,15 @@ struct Positions {
   [[nodiscard]] std::size_t value() const { return 3 - row - column; }
 };
 
+bool is_column_name(std::string_view name) {
+  return is_one_of(name, {"column", "columns", "col", "cols", "key", "j"});
+}
+
 std::optional<Positions> named_positions(const Table& table) {
-  const auto find = [&](std::initializer_list<std::string_view> wanted) -> std::size_t {
-    const auto matches = [&](const std::string& name) { return is_one_of(name, wanted); };
-    return std::find_if(table.names.begin(), table.names.end(), matches) - table.names.begin();
+  const auto find = [&](const auto& matches) -> std::size_t {
+    return std::ranges::find_if(table.names, matches) - table.names.begin();
   };
-  const Positions positions{find({"row", "rows", "query", "i"}),
-                            find({"column", "columns", "col", "cols", "key", "j"})};
+  const Positions positions{find(is_row_name), find(is_column_name)};
   if (std::max(positions.row, positions.column) >= table.names.size()) return std::nullopt;
   return positions;
 }
@@ -42,6 +44,8 @@ std::pair<Index, Index> extents(const Rows& edges, Positions at, Index cols) {
 
 }  // namespace
 
+bool is_row_name(std::string_view name) { return is_one_of(name, {"row", "rows", "query", "i"}); }
+
 bool names_edge_columns(const Table& table) { return named_positions(table).has_value(); }
 
 SparseMatrix from_edge_list(const Table& table, Index item_rows, std::optional<Index> cols) {
@@ -53,14 +57,12 @@ SparseMatrix from_edge_list(const Table& table, Index item_rows, std::optional<I
   const Index side = cols.value_or(used_cols);
   check_sides(static_cast<double>(rows), side);
   const auto compress_with = [&]<class ValueOf>(const ValueOf& value_of) {
-    return compress<decltype(value_of(0))>(
-        static_cast<Index>(rows), side, [&](const auto& emit) {
-          for (std::size_t i = 0; i < edges.count; ++i) {
-            const std::span<const double> edge = edges.row(i);
-            emit(static_cast<Index>(edge[at.row]), static_cast<Index>(edge[at.column]),
-                 value_of(i));
-          }
-        });
+    return compress<decltype(value_of(0))>(static_cast<Index>(rows), side, [&](const auto& emit) {
+      for (std::size_t i = 0; i < edges.count; ++i) {
+        const std::span<const double> edge = edges.row(i);
+        emit(static_cast<Index>(edge[at.row]), static_cast<Index>(edge[at.column]), value_of(i));
+      }
+    });
   };
   if (edges.columns == 2) return compress_with([](std::size_t /*i*/) { return std::uint8_t{1}; });
   return compress_with([&](std::size_t i) { return edges.row(i)[at.value()]; });

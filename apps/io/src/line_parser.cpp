@@ -6,7 +6,8 @@ namespace maskopt::io {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
-constexpr double kEmptyCell = std::bit_cast<double>(kEmptyBits);
+constexpr double kBlankCell = std::bit_cast<double>(kBlankBits);
+constexpr double kMissingCell = std::bit_cast<double>(kMissingBits);
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
@@ -72,7 +73,8 @@ std::size_t LineParser::take_plain_lines(std::string_view& text, std::span<doubl
 
 inline const char* LineParser::take_row(const char* at, const char* end, double* row,
                                         bool& has_empty_cells) const {
-  if (layout_.labels() > 0 && (at = skip_label(at, end)) == nullptr) return nullptr;
+  if (layout_.labels() > 0) at = skip_label(at, end);
+  if (at == nullptr) return nullptr;
   const char delimiter = layout_.delimiter;
   const fast_float::parse_options options(fast_float::chars_format::general, mark_);
   const auto skip_blanks = [&] {
@@ -128,7 +130,7 @@ const char* LineParser::take_word(const char* at, double& value) {
   while (is_letter(*stop)) ++stop;
   const std::string_view word(at, stop);
   if (is_one_of(word, {"", "NA"})) {
-    value = kEmptyCell;
+    value = word.empty() ? kBlankCell : kMissingCell;
   } else if (is_one_of(word, {"False", "FALSE", "True", "TRUE"})) {
     value = word[0] == 'T' ? 1 : 0;
   } else {
@@ -165,9 +167,10 @@ bool LineParser::parse(std::string_view text, std::int64_t line, std::span<doubl
   if (used > labels + row.size() || (used > 0 && cells.size() < labels + layout_.required)) {
     refuse("line {}: expected {} cells, found {}", line, labels + layout_.required, used);
   }
-  std::fill(row.begin(), row.end(), kEmptyCell);
+  std::fill(row.begin(), row.end(), kBlankCell);
   for (std::size_t at = labels; at < used; ++at) {
-    if (!is_missing(cells[at])) row[at - labels] = number(cells[at], line, at);
+    if (cells[at].empty()) continue;
+    row[at - labels] = is_missing(cells[at]) ? kMissingCell : number(cells[at], line, at);
   }
   return std::any_of(row.begin(), row.end(), is_empty_cell);
 }

@@ -1,5 +1,6 @@
 // The Matrix Market exchange format: https://math.nist.gov/MatrixMarket/formats.html
 #include "bytes.hpp"
+#include "maskopt/linalg/team.hpp"
 #include "sparse.hpp"
 
 namespace maskopt::io {
@@ -64,26 +65,32 @@ SparseMatrix from_coordinates(const Rows& entries, const Banner& banner, Index r
 }
 
 /// Dense values come by columns: of a mirrored matrix, only those of the lower triangle.
-Array from_columns(const Rows& entries, const Banner& banner, Offset rows, Offset cols) {
+Array from_columns(const Rows& entries, const Banner& banner, Offset rows, Offset cols,
+                   const ReadOptions& options) {
+  // Reads and writes both use whole cache lines within a tile of this side.
+  constexpr Offset kTile = 64;
   const Buffer<double> dense(rows * cols);
-  // A band of columns is filled row by row, so that reads and writes both stay in the cache.
-  constexpr Offset kBand = 16;
   const Offset skew = banner.mirror < 0 ? 1 : 0;
-  for (Offset band = 0; band < cols; band += kBand) {
-    for (Offset i = 0; i < rows; ++i) {
-      for (Offset j = band; j < std::min(band + kBand, cols); ++j) {
-        if (banner.mirror == 0) {
-          dense[i * cols + j] = entries.values[j * rows + i];
-        } else if (i >= j + skew) {
-          const double value = entries.values[j * (rows - skew) - j * (j + 1) / 2 + i - skew];
-          dense[j * cols + i] = banner.mirror * value;
-          dense[i * cols + j] = value;
-        } else if (i == j) {
-          dense[i * cols + j] = 0;
-        }
+  const auto lower = [&](Offset i, Offset j) {
+    return i < j + skew ? 0 : entries.values[j * (rows - skew) - j * (j + 1) / 2 + i - skew];
+  };
+  const auto entry = [&](Offset i, Offset j) {
+    if (banner.mirror == 0) return entries.values[j * rows + i];
+    return i >= j ? lower(i, j) : banner.mirror * lower(j, i);
+  };
+  const auto fill_band = [&](int band) {
+    for (Offset first = 0; first < cols; first += kTile) {
+      for (Offset i = band * kTile; i < std::min((band + 1) * kTile, rows); ++i) {
+        for (Offset j = first; j < std::min(first + kTile, cols); ++j)
+          dense[i * cols + j] = entry(i, j);
       }
     }
-  }
+  };
+  linalg::Team::assemble(
+      dense.size_bytes() > kPieceBytes ? options.threads : 1, [&] { check_stop(options.stop); },
+      [&](const linalg::Team& team) {
+        team.run(static_cast<int>((rows + kTile - 1) / kTile), fill_band);
+      });
   return {{rows, cols}, dense.share()};
 }
 
@@ -116,7 +123,7 @@ Matrix parse_matrix_market(std::string_view text, const ReadOptions& options) {
   check_sides(rows, cols);
   const auto height = static_cast<Index>(rows);
   const auto width = static_cast<Index>(cols);
-  if (!banner.coordinate) return from_columns(entries, banner, height, width);
+  if (!banner.coordinate) return from_columns(entries, banner, height, width, options);
   return banner.pattern && banner.mirror >= 0
              ? from_coordinates<std::uint8_t>(entries, banner, height, width)
              : from_coordinates<double>(entries, banner, height, width);

@@ -26,7 +26,9 @@ Matrix read_npz(const std::string& path, const ReadOptions& options) {
 
 SparseMatrix text_edges(Table table, const ReadOptions& options) {
   table.settle_list(options);
-  if (table.rows.columns == 4 && options.row_labels.value_or(table.numbers_its_rows())) {
+  const bool starts_with_rows = names_edge_columns(table) && is_row_name(table.names[0]);
+  if (table.rows.columns == 4 && !starts_with_rows &&
+      options.row_labels.value_or(table.numbers_its_rows())) {
     table.drop_first_column();
   }
   if (table.rows.columns != 3) {

@@ -14,10 +14,15 @@
 
 namespace maskopt::io {
 
-/// A NaN that no text parses to, which stands for an empty cell.
-constexpr std::uint64_t kEmptyBits = 0x7FF8'0000'0000'0001;
+/// NaNs that no number parses to: for a cell with nothing in it, and for one such as NA.
+constexpr std::uint64_t kBlankBits = 0x7FF8'0000'0000'0002;
+constexpr std::uint64_t kMissingBits = kBlankBits | 1;
+inline bool is_blank_cell(double value) {
+  return std::bit_cast<std::uint64_t>(value) == kBlankBits;
+}
+/// Blank or missing.
 inline bool is_empty_cell(double value) {
-  return std::bit_cast<std::uint64_t>(value) == kEmptyBits;
+  return (std::bit_cast<std::uint64_t>(value) | 1) == kMissingBits;
 }
 
 struct Layout {

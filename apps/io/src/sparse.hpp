@@ -39,6 +39,9 @@ Matrix parse_matrix_market(std::string_view text, const ReadOptions& options);
 SparseMatrix from_edge_list(const Table& table, Index item_rows = 0,
                             std::optional<Index> cols = {});
 
+/// Whether a header's word, in lower case, is one for the rows of an edge list.
+bool is_row_name(std::string_view name);
+
 /// Whether the header calls one column the row and another the column.
 bool names_edge_columns(const Table& table);
 

@@ -9,7 +9,7 @@ namespace {
 bool is_whole(double value) { return value == std::floor(value) || std::isnan(value); }
 
 bool is_empty_row(std::span<const double> row) {
-  return std::all_of(row.begin(), row.end(), is_empty_cell);
+  return std::all_of(row.begin(), row.end(), is_blank_cell);
 }
 
 /// Whether the first column could identify the rows: whole numbers from `least` up, none twice.
@@ -46,9 +46,8 @@ void drop_unnamed_columns(Table& table) {
   };
   while (table.had_labels && table.names.size() > 1 && is_unnamed(table.names[0]) &&
          !table.names.back().empty()) {
-    const auto is_label = [&](std::size_t i) { return is_index(table.rows.row(i)[0], kMaxIndex); };
     for (std::size_t i = 0; i < table.rows.count; ++i) {
-      if (!is_label(i)) return;
+      if (!is_index(table.rows.row(i)[0], kMaxIndex)) return;
     }
     table.drop_first_column();
   }
@@ -61,7 +60,7 @@ void trim_margins(Table& table) {
     --rows.count;
   const auto is_margin = [&](std::size_t column) {
     for (std::size_t i = 0; i < rows.count; ++i) {
-      if (!is_empty_cell(rows.row(i)[column])) return false;
+      if (!is_blank_cell(rows.row(i)[column])) return false;
     }
     return table.names.empty() || table.names[column].empty();
   };
