@@ -45,16 +45,13 @@ Rows parse_numbers(std::string_view text, std::size_t columns, std::int64_t firs
 /// `Value` is a byte for a pattern that has no signs.
 template <class Value>
 SparseMatrix from_coordinates(const Rows& entries, const Banner& banner, Index rows, Index cols) {
-  for (std::size_t i = 0; i < entries.count; ++i) {
-    const std::span<const double> entry = entries.row(i);
-    if (!is_index(entry[0] - 1, rows) || !is_index(entry[1] - 1, cols)) {
-      refuse("line {}: ({}, {}) is outside the {} x {} matrix, whose indices start at 1",
-             entries.line(i), entry[0], entry[1], rows, cols);
-    }
-  }
   return compress<Value>(rows, cols, [&](const auto& emit) {
     for (std::size_t at = 0; at < entries.count; ++at) {
       const std::span<const double> entry = entries.row(at);
+      if (!is_index(entry[0] - 1, rows) || !is_index(entry[1] - 1, cols)) {
+        refuse("line {}: ({}, {}) is outside the {} x {} matrix, whose indices start at 1",
+               entries.line(at), entry[0], entry[1], rows, cols);
+      }
       const auto i = static_cast<Index>(entry[0]) - 1;
       const auto j = static_cast<Index>(entry[1]) - 1;
       const double value = banner.pattern ? 1 : entry[2];
