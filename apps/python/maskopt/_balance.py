@@ -1,6 +1,5 @@
 """Balanced masks."""
 
-import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,8 +13,8 @@ from scipy import sparse
 from . import _core
 from ._arrays import Shape, as_counts, as_integers, as_numbers, broadcast, packed
 from ._export import block_mask
-from ._masks import MaskResult, as_whole
-from ._outcome import Progress, listener_for
+from ._masks import MaskResult, as_whole, limits
+from ._outcome import Progress
 from ._scores import gather
 
 if TYPE_CHECKING:
@@ -107,6 +106,7 @@ def balance(
     causal: bool = False,
     method: Literal["exact", "greedy"] = "exact",
     warm_start: BalanceResult | ArrayLike | None = None,
+    trace_bounds: bool = False,
     threads: int | None = None,
     time_limit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
@@ -137,6 +137,7 @@ def balance(
         method: "greedy" meets the same degrees sooner, and gives up a little score.
         warm_start: An earlier result, or its key prices. It changes the time, never the optimum.
             The greedy and causal methods start from its prices.
+        trace_bounds: Fills the trace's column `bound`, at the cost of a pass for each iteration.
         threads: By default OpenMP's. The mask does not depend on it.
         time_limit: Seconds after which the result has the status "time_limit" and no mask.
         progress: Called on this thread about 20 times a second. An exception ends the solve.
@@ -166,9 +167,8 @@ def balance(
         bool(causal),
         method == "greedy",
         _starting_prices(warm_start, key_shape, classes is not None),
-        0 if threads is None else threads,
-        math.inf if time_limit is None else time_limit,
-        listener_for(progress),
+        bool(trace_bounds),
+        limits(threads, time_limit, progress),
     )
     widest = min(max(widths), shape[-1]) if causal else max(widths)
     return BalanceResult(

@@ -66,9 +66,8 @@ def balance(
     causal: bool,
     greedy: bool,
     warm_start: NDArray[np.float64] | None,
-    threads: int,
-    time_limit: float,
-    progress: Callable[[str, float, float], object] | None,
+    trace_bounds: bool,
+    limits: Limits,
 ) -> dict[str, Any]: ...
 def transport(
     batch: ScoreBatch,

@@ -9,6 +9,9 @@
 
 namespace maskopt::balancing {
 
+/// Appends the positions of the row's pairs at these columns, but for those that are forbidden.
+void list_allowed(const linalg::Row& row, linalg::Stretch columns, std::vector<Index>& positions);
+
 class Forced {
  public:
   /// Throws std::invalid_argument if a row has more forced keys than its width.
@@ -18,6 +21,7 @@ class Forced {
   [[nodiscard]] Index global_keys() const { return global_keys_; }
   /// The forced pairs: those of global keys and of the window that are allowed.
   [[nodiscard]] const Pattern& pairs() const { return pairs_; }
+  [[nodiscard]] double score() const { return score_; }
 
   /// The source with those pairs forbidden.
   [[nodiscard]] std::shared_ptr<const linalg::Source> set_aside(

@@ -63,6 +63,8 @@ struct Problem : Survey {
   /// Whether the keys are copies, one for each class of queries.
   bool nested = false;
   std::vector<double> warm_start;
+  /// If the trace is to hold bounds: the score of the forced pairs, which they include.
+  std::optional<double> traced_score;
   /// If set, moves whole groups of keys that are too loosely tied for Newton's method to move.
   std::function<void(Estimate&)> align;
 };
@@ -82,6 +84,10 @@ inline std::int64_t sum(const std::vector<std::int64_t>& counts) {
 /// A proof of infeasibility that counting alone finds: one row, or the totals.
 std::optional<Infeasibility> count_against_degrees(const Problem& problem);
 
+/// The sum of the exact scores at some positions of row `i`, which `source` is visiting.
+double exact_sum(const linalg::Source& source, Index i, const linalg::Row& row,
+                 std::span<const Index> positions);
+
 /// For scores whose sums float64 cannot hold.
 [[noreturn]] void throw_overflow();
 
@@ -97,6 +103,7 @@ struct Iteration {
   double cg_steps = kEmpty;
   double price_change = kEmpty;
   double gap = kEmpty;
+  double bound = kEmpty;
 };
 
 }  // namespace maskopt::balancing

@@ -88,6 +88,7 @@ void change_unit(Estimate& estimate, double factor) {
   as_array(estimate.thresholds) *= factor;
   as_array(estimate.key_spacing) *= factor;
   estimate.band *= factor;
+  estimate.bulk_band *= factor;
 }
 
 /// The degrees of the problem on one row in each `stride`. The other rows have no width.
@@ -172,6 +173,7 @@ bool follow_shortlist(const Problem& problem, Leg leg, Index stride, Estimate& e
   change_unit(estimate, 1 / unit);
   estimate.band = std::min(depth / kBandsDeep, 1.0);
   estimate.tied = false;
+  leg.unit = unit;
   leg.local = stride > 1;
   leg.leash = kLeash * depth;
   const std::vector<double> origin = estimate.prices;
