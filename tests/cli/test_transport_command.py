@@ -100,7 +100,8 @@ def test_outcomes_other_than_a_plan(cli: Program) -> None:
     proof = cli.report("transport --cost c.npy -o plan.npz", 3)["proof"]
     assert (proof["sources"], proof["targets"]) == ([0, 1], [0])
     assert cli.report("transport --cost c.npy --time-limit 0", 4)["objective"] is None
-    assert "total 3" in cli.refusal("transport --cost c.npy --source a.npy")
+    unequal = cli.refusal("transport --cost c.npy --source a.npy")
+    assert "total 3" in unequal and "a.npy" in unequal
     assert "exactly one" in cli.refusal("transport --cost c.npy --points c.npy c.npy")
     assert "already an input" in cli.refusal("transport --points c.npy c.npy -o c.npy")
     assert not Path("plan.npz").exists()
@@ -121,3 +122,19 @@ def test_verify_accepts_rough_and_weak_regularised_plans(cli: Program, term: str
     assert checked["status"] == solved["status"]
     assert checked["objective"] == pytest.approx(solved["objective"], rel=1e-7)
     assert checked["marginal_residual"] == pytest.approx(solved["marginal_residual"], abs=1e-13)
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean", "cityblock"])
+@pytest.mark.parametrize("term", ["", "--entropy 0.02", "--quadratic 50"])
+def test_verify_skips_no_pair_of_points_that_matters(cli: Program, metric: str, term: str) -> None:
+    x, y = gaussian(300, 2), gaussian(200, 2, seed=1) + 1
+    for name, array in {"x": x, "y": y, "c": cdist(x, y, metric)}.items():
+        np.save(name, array)
+    points = f"--points x.npy y.npy --metric {metric} {term}"
+    solves(cli, points, cli.report(f"transport --cost c.npy {term}")["objective"])
+    members = dict(np.load("plan.npz"))
+    np.savez("plan.npz", **members | {"g": members["g"] + 0.1 * gaussian(200, seed=2)})
+    by_boxes = cli.report(f"verify plan.npz {points}", 1)
+    by_pairs = cli.report(f"verify plan.npz --cost c.npy {term}", 1)
+    assert by_boxes["gap"] == pytest.approx(by_pairs["gap"], rel=1e-10)
+    assert cli.report(f"verify plan.npz {points} --threads 1", 1)["gap"] == by_boxes["gap"]
