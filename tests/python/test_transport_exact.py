@@ -147,3 +147,55 @@ def test_lifting_saves_newton_steps_and_the_trace_shows_each():
     assert sum(row["level"] == 0 for row in steps[0]) < sum(row["level"] == 0 for row in steps[1])
     assert all(0 < row["sigma_max"] <= 1 and 0 < row["step"] <= 1 for row in steps[0])
     assert sum(row["added"] for row in steps[0]) > 0 < sum(row["pruned"] for row in steps[0])
+
+
+def stages(result):
+    return {row["stage"] for row in result.trace}
+
+
+def test_the_forest_saves_conjugate_gradient_steps():
+    points = tuple(np.random.default_rng(6).random((2, 1000, 2)))
+    runs = [maskopt.transport(points=points, preconditioner=p) for p in ("diagonal", "forest")]
+    steps = [[row for row in run.trace if row["stage"] == "newton"] for run in runs]
+    assert runs[0].objective == pytest.approx(runs[1].objective, rel=1e-9)
+    assert [{row["forest"] for row in rows} for rows in steps] == [{0}, {1}]
+    diagonal, forest = (sum(row["cg_steps"] for row in rows) for rows in steps)
+    assert forest < diagonal
+
+
+def draw(kind, rng, size):
+    x, y = rng.normal(size=(2, size, 2))
+    return {
+        "normal": lambda: rng.normal(size=(size, size)),
+        "rank 1": lambda: np.outer(x[:, 0], y[:, 0]),
+        "line": lambda: np.abs(x[:, :1] - y[:, 0]),
+        "rounded line": lambda: np.abs(x[:, :1] - y[:, 0]).astype(np.float32),
+        "rank 2": lambda: x @ y.T,
+        "integers": lambda: rng.integers(4, size=(size, size)),
+        "repeats": lambda: rng.random((9, 9))[np.ix_(*rng.integers(9, size=(2, size)))],
+        "few pairs": lambda: np.where(rng.random((size, size)) < 0.06, x @ y.T, np.inf),
+    }[kind]()
+
+
+@pytest.mark.parametrize("equal", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "stage"),
+    [
+        ("normal", "newton"),
+        ("rank 1", "sort"),
+        ("line", "sort"),
+        ("rounded line", "auction"),
+        ("rank 2", "auction"),
+        ("integers", "paths"),
+        ("repeats", "auction"),
+        ("few pairs", "auction"),
+    ],
+)
+def test_each_kind_of_cost_gets_the_start_that_suits_it(kind, stage, equal):
+    rng = np.random.default_rng(8)
+    cost = draw(kind, rng, 600)
+    source, target = (uniform(600) if equal else rng.dirichlet(np.full(600, 9)) for _ in "st")
+    result = maskopt.transport(cost, source=source, target=target)
+    assert_proved(result, cost, source, target)
+    assert stage in stages(result)
+    assert sum(row["stage"] == "pivot" for row in result.trace) < 20

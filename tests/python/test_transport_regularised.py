@@ -210,3 +210,15 @@ def test_gradients_match_finite_differences(options):
 def test_an_exact_plan_has_no_gradient():
     with pytest.raises(ValueError, match="regularised"):
         maskopt.transport(np.eye(3)).gradient(np.eye(3))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_offset_leaves_a_weak_quadratic_plan(seed):
+    cost, source, target = example(19, 19, seed=seed)
+    cost = np.floor(cost * 2**20) / 2**20
+    plans = [
+        maskopt.transport(cost + offset, source=source, target=target, quadratic=2e-3)
+        for offset in (0, 1e6)
+    ]
+    assert [result.status for result in plans] == ["optimal"] * 2
+    assert np.abs(plans[0].plan - plans[1].plan).sum() < 1e-8

@@ -83,10 +83,9 @@ def transport(
     source_groups: NDArray[np.int64],
     target_groups: NDArray[np.int64],
     lift: bool,
+    preconditioner: int,
     warm_start: NDArray[np.float64],
-    threads: int,
-    time_limit: float,
-    progress: Callable[[str, float, float], object] | None,
+    limits: Limits,
 ) -> dict[str, Any]: ...
 def transport_gradient(
     items: int,

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from . import _core
 from ._arrays import Shape, as_integers, as_matrices, as_numbers, broadcast, packed
-from ._outcome import Progress, listener_for
+from ._masks import limits
+from ._outcome import Progress
 from ._scores import gather
 
 Floats = NDArray[np.float64]
@@ -20,6 +21,7 @@ Floats = NDArray[np.float64]
 # In the order of the library's enumerations.
 _METRICS = ("sqeuclidean", "euclidean", "cityblock")
 _HIERARCHIES = ("auto", "consecutive", "none", "tree")
+_PRECONDITIONERS = ("auto", "diagonal", "forest")
 
 
 class TransportGradient(NamedTuple):
@@ -152,6 +154,7 @@ def transport(
     hierarchy: Literal["auto", "consecutive", "none", "tree"] = "auto",
     groups: tuple[ArrayLike, ArrayLike] | None = None,
     lift: bool = True,
+    preconditioner: Literal["auto", "diagonal", "forest"] = "auto",
     warm_start: TransportResult | ArrayLike | None = None,
     threads: int | None = None,
     time_limit: float | None = None,
@@ -179,6 +182,7 @@ def transport(
         hierarchy: How coarse levels are made. It changes the time, never the optimum.
         groups: A label for each source and for each target, which make the first coarse level.
         lift: If false, the finest level keeps its edges but starts cold, for comparison.
+        preconditioner: For the Newton steps of an exact plan. "auto" starts with the diagonal.
         warm_start: An earlier result, or its `g`. It changes the time, never the optimum.
         threads: By default OpenMP's. The plan does not depend on it.
         time_limit: Seconds after which the result has the status "time_limit" and no plan.
@@ -226,10 +230,9 @@ def transport(
         labels[0],
         labels[1],
         bool(lift),
+        _choice(preconditioner, _PRECONDITIONERS, "preconditioner"),
         _per_item(warm_start, target_shape, "warm_start"),
-        0 if threads is None else threads,
-        math.inf if time_limit is None else time_limit,
-        listener_for(progress),
+        limits(threads, time_limit, progress),
     )
     return TransportResult(shape=shape, _regulariser=regulariser, **fields)
 

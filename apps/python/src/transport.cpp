@@ -37,20 +37,13 @@ std::vector<Costs> to_costs(const ScoreBatch& batch, std::optional<int> metric) 
   throw nb::python_error();
 }
 
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
-
 /// Returns the fields of maskopt.TransportResult by name, with every array flat.
 nb::dict transport_batch(const ScoreBatch& batch, std::optional<int> metric,
                          const List<double>& source, const List<double>& target, bool narrow_masses,
                          bool normalize, double entropy, double quadratic, double density,
                          double tolerance, int hierarchy, const List<std::int64_t>& source_groups,
-                         const List<std::int64_t>& target_groups, bool lift,
-                         const List<double>& warm_start, int threads, double time_limit,
-                         nb::handle progress) {
+                         const List<std::int64_t>& target_groups, bool lift, int preconditioner,
+                         const List<double>& warm_start, const Limits& limits) {
   TransportOptions options{.source = to_span(source),
                            .target = to_span(target),
                            .normalize = normalize,
@@ -62,12 +55,12 @@ nb::dict transport_batch(const ScoreBatch& batch, std::optional<int> metric,
                            .source_groups = to_span(source_groups),
                            .target_groups = to_span(target_groups),
                            .lift = lift,
-                           .warm_start = to_span(warm_start),
-                           .threads = threads,
-                           .time_limit = time_limit,
-                           .progress = interruptible(progress)};
+                           .preconditioner = static_cast<Preconditioner>(preconditioner),
+                           .warm_start = to_span(warm_start)};
   if (narrow_masses) options.mass_rounding = kFloat32MassRounding;
-  TransportResult result = without_gil([&] { return transport(to_costs(batch, metric), options); });
+  TransportResult result = solve_within(limits, options, [&](const auto& within) {
+    return transport(to_costs(batch, metric), within);
+  });
   if (result.infeasibility) raise_shortfall(std::move(*result.infeasibility));
 
   const nb::dict fields = outcome_fields(result);
@@ -94,10 +87,11 @@ nb::tuple differentiate(Index items, Index cols, const List<Offset>& row_start,
                         int threads) {
   const PatternView plan{static_cast<Index>(row_start.size()) - 1, cols, to_span(row_start),
                          to_span(columns)};
-  TransportGradient gradient = without_gil([&] {
+  TransportGradient gradient = [&] {
+    const nb::gil_scoped_release released;
     return transport_gradient(plan, to_span(mass), items, to_span(upstream),
                               {.entropy = entropy, .quadratic = quadratic, .threads = threads});
-  });
+  }();
   return nb::make_tuple(to_numpy(std::move(gradient.cost)), to_numpy(std::move(gradient.source)),
                         to_numpy(std::move(gradient.target)));
 }
@@ -108,7 +102,7 @@ void bind_transport(nb::module_& module) {
   module.def("transport", transport_batch, "batch"_a, "metric"_a.none(), "source"_a, "target"_a,
              "narrow_masses"_a, "normalize"_a, "entropy"_a, "quadratic"_a, "density"_a,
              "tolerance"_a, "hierarchy"_a, "source_groups"_a, "target_groups"_a, "lift"_a,
-             "warm_start"_a, "threads"_a, "time_limit"_a, "progress"_a.none());
+             "preconditioner"_a, "warm_start"_a, "limits"_a);
   module.def("transport_gradient", differentiate);
   module.def("grid_cells",
              [](Index height, Index width) { return to_numpy(grid_cells(height, width)); });

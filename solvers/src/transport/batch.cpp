@@ -2,9 +2,11 @@
 #include <sstream>
 
 #include "batch.hpp"
+#include "maskopt/graph/memory.hpp"
 #include "transport/density.hpp"
 #include "transport/exact.hpp"
 #include "transport/feasibility.hpp"
+#include "transport/multiscale.hpp"
 #include "transport/regularised.hpp"
 #include "transport/stack.hpp"
 
@@ -12,6 +14,23 @@ namespace maskopt {
 namespace {
 
 using namespace transporting;
+
+// The least that a solve takes for each row and column, and that a result does.
+constexpr double kBytesPerNode = 100;
+constexpr double kResultBytesPerNode = 16;
+constexpr double kBytesPerEdge = sizeof(double) + sizeof(Index);
+
+/// Refuses entropic plans that could not be listed, before any time is spent on them.
+void require_room(const Problem& problem, const RowCosts& costs, Index items) {
+  // Pairs within so many temperatures of their row's best are nearly always listed.
+  constexpr double kListed = 20;
+  // Smaller plans are not worth a look at the rows.
+  constexpr double kWorthEstimating = 1 << 24;
+  const double entropy = problem.options.entropy;
+  if (entropy == 0 || static_cast<double>(costs.allowed) * items < kWorthEstimating) return;
+  require_memory(kBytesPerEdge * items * costs.pairs_within(kListed * entropy),
+                 "without a cap on its density, the entropic plan");
+}
 
 /// With no mass the plan is empty, and any feasible potentials prove it.
 TransportResult empty_plan(const Problem& problem, const RowCosts& costs) {
@@ -29,7 +48,7 @@ TransportResult empty_plan(const Problem& problem, const RowCosts& costs) {
   return result;
 }
 
-TransportResult solve(Problem& problem, const Room& room) {
+TransportResult solve(Problem& problem, const Room& room, Index items_left) {
   const TransportOptions& options = problem.options;
   const bool exact = regulariser_weight(options) == 0;
   if (exact && problem.total > 0 && suits_tree(problem)) {
@@ -37,10 +56,12 @@ TransportResult solve(Problem& problem, const Room& room) {
   }
   const RowCosts costs(problem.costs, !exact, problem.team);
   if (problem.total == 0) return empty_plan(problem, costs);
-  if (auto proof = find_shortfall(problem, costs)) {
-    return {.status = Status::infeasible, .infeasibility = std::move(proof)};
-  }
+  problem.require_feasible = [&, known = false]() mutable {
+    if (!std::exchange(known, true)) problem.immovable = immovable_share(problem, costs);
+  };
   if (exact) return certify(problem, solve_on_rows(problem, costs));
+  if (options.density == 1 && room.mass.empty()) require_room(problem, costs, items_left);
+  problem.require_feasible();
   if (options.density < 1) return solve_capped(problem, costs);
   return solve_regularised(problem, costs, problem.warm_start, room);
 }
@@ -51,12 +72,21 @@ TransportResult transport(std::span<const Costs> batch, const TransportOptions& 
   check_options(options);
   const Offset pairs = check_batch(batch, shape_of);
   Monitor monitor(options, batch.size());
+  if (!batch.empty()) {
+    const auto [rows, cols] = shape_of(batch[0]);
+    require_memory((kBytesPerNode + kResultBytesPerNode * monitor.items()) * (Offset{rows} + cols),
+                   "a problem of this shape");
+  }
   TransportResult all;
   all.trace.columns = Iteration::columns();
   Stack stack(batch, options, pairs, all);
   auto results = solve_items(monitor, pairs, all, [&](Index item, const Team& team, Log& log) {
     Problem problem(batch[item], options, item, monitor.items(), team, log);
-    return solve(problem, stack.room_for(item));
+    try {
+      return solve(problem, stack.room_for(item), monitor.items() - item);
+    } catch (Shortfall& proof) {
+      return TransportResult{.status = Status::infeasible, .infeasibility = std::move(proof)};
+    }
   });
   all.iterations = std::ranges::count(all.trace.rows, "newton", &Trace::Row::stage);
   if (all.status <= Status::feasible) stack.join(results);
@@ -70,6 +100,8 @@ TransportResult transport(const Costs& costs, const TransportOptions& options) {
 
 std::vector<double> grid_cells(Index height, Index width) {
   std::vector<double> cells;
+  require_memory(2.0 * sizeof(double) * height * width, "the list of the grid's cells");
+  cells.reserve(2 * static_cast<std::size_t>(height) * width);
   for (Index row = 0; row < height; ++row) {
     for (Index column = 0; column < width; ++column) {
       cells.insert(cells.end(), {static_cast<double>(row), static_cast<double>(column)});

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "maskopt/graph/cycles.hpp"
+#include "maskopt/graph/memory.hpp"
 #include "maskopt/linalg/random.hpp"
 #include "transport/exact.hpp"
 #include "transport/regularised.hpp"
@@ -22,6 +23,8 @@ constexpr Index kSampledRows = 32;
 constexpr Index kSampledMasses = 32;
 // It aims to pass this many times the pairs that there is room for, as too few cost a second pass.
 constexpr double kSurplus = 1.4;
+// While the pairs are chosen, each is held about three times over.
+constexpr double kBytesPerEdge = 64;
 
 /// Orders pairs by mass. Those that agree to twelve bits fall at random, so that equal costs spread
 /// the edges over all rows and columns whatever the rounding.
@@ -106,7 +109,6 @@ Edges heaviest_pairs(const Problem& problem, const RowCosts& costs, const Regula
   VectorXd masses(problem.cols);
   VectorXd sums = VectorXd::Zero(problem.cols);
   full.visit(0, problem.rows, [&](Index i, const Row& row, const ScaledRow& scaled) {
-    problem.team.poll();
     best.begin_row(i);
     const double floor = std::max(bar, best.floor());
     const Index count =
@@ -155,6 +157,7 @@ TransportResult solve_capped(const Problem& problem, const RowCosts& costs) {
   const double share = options.density * (static_cast<double>(problem.rows) * problem.cols);
   const auto count =
       std::max<Offset>(std::llrint(std::floor(share)), Offset{problem.rows} + problem.cols - 1);
+  require_memory(kBytesPerEdge * std::min<double>(count, costs.allowed), "a plan of this density");
   Regularised full =
       maximise(problem, costs, problem.warm_start,
                {regulariser_weight(options), std::max(options.tolerance, kRankingResidual)});

@@ -28,6 +28,13 @@ struct Masses {
   VectorXd target;
 };
 
+/// Whether all masses are equal on both sides, so that the vertices are permutations.
+inline bool is_assignment(const Masses& masses) {
+  const auto& [source, target] = masses;
+  return source.size() == target.size() && (source.array() == source[0]).all() &&
+         (target.array() == target[0]).all();
+}
+
 /// 0 where there is mass, and -inf elsewhere.
 inline VectorXd zero_potentials(const VectorXd& mass) {
   return (mass.array() > 0).select(VectorXd::Zero(mass.size()), -kInfinity);
@@ -138,7 +145,8 @@ struct Pricing {
   double ceiling = 0;
   /// At most this many a row, those of least reduced cost.
   Index count = 1;
-  /// If false, reduced costs may be ranked and cut off in float32. Costs are exact either way.
+  /// Pairs are ranked and cut off in float32, and only roughly where many pass. If `exact`, the
+  /// ceiling is exact and each row's best pair is among them. Costs are exact either way.
   bool exact = false;
 };
 

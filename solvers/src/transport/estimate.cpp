@@ -69,8 +69,8 @@ void keep_best_of_rows_and_columns(Edges& list, Duals& duals) {
 
 }  // namespace
 
-Iterate anneal(const Problem& problem, const RowCosts& costs, const Masses& masses, VectorXd g,
-               bool trusted) {
+Estimate anneal(const Problem& problem, const RowCosts& costs, const Masses& masses, VectorXd g,
+                bool trusted) {
   if (g.size() == 0) g = zero_potentials(masses.target);
   SemiDual dual(costs, masses, false, problem.team);
   const double cooling = std::pow(kColdest / kHottest, 1.0 / (kSweeps - 1));
@@ -92,7 +92,7 @@ Iterate anneal(const Problem& problem, const RowCosts& costs, const Masses& mass
     at.least = (masses.source.array() > 0).select(costs.least, -kInfinity);
     g = zero_potentials(masses.target);
   }
-  return {Edges(), {std::move(at.least), std::move(g)}, kBand * temperature};
+  return {{Edges(), {std::move(at.least), std::move(g)}, kBand * temperature}, at.residual};
 }
 
 void add_candidates(const Pairs& pairs, double ceiling, Iterate& iterate, const Team& team) {

@@ -6,10 +6,15 @@
 
 namespace maskopt::transporting {
 
+struct Estimate {
+  Iterate iterate;
+  double misplaced;  ///< The marginal residual of the last sweep.
+};
+
 /// Duals from Sinkhorn sweeps at a falling temperature, with no edges yet. `g` may be empty.
 /// If it is `trusted`, only the coldest sweeps are taken.
-Iterate anneal(const Problem& problem, const RowCosts& costs, const Masses& masses, VectorXd g,
-               bool trusted);
+Estimate anneal(const Problem& problem, const RowCosts& costs, const Masses& masses, VectorXd g,
+                bool trusted);
 
 /// Adds the best few pairs of each row and column, among those whose reduced cost is below
 /// `ceiling`. Sets f so that each row's least reduced cost is 0, and the blur from the others.

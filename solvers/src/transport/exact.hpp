@@ -5,18 +5,10 @@
 
 namespace maskopt::transporting {
 
-/// Whether the costs are points that a tree can group and price.
-bool suits_tree(const Problem& problem);
-
-/// The optimal vertex of a problem that suits a tree.
-Vertex solve_on_tree(const Problem& problem);
-
-/// The optimal vertex of a feasible problem, from a scan of its rows.
+/// The optimal vertex, from a scan of the rows. Throws a Shortfall if there is none.
 Vertex solve_on_rows(const Problem& problem, const RowCosts& costs);
 
-/// By whichever of the two suits.
-inline Vertex solve_exactly(const Problem& problem, const RowCosts& costs) {
-  return suits_tree(problem) ? solve_on_tree(problem) : solve_on_rows(problem, costs);
-}
+/// The same, or from a tree if the costs suit one.
+Vertex solve_exactly(const Problem& problem, const RowCosts& costs);
 
 }  // namespace maskopt::transporting

@@ -10,8 +10,8 @@ constexpr Index kFirstSample = 12;
 
 }  // namespace
 
-std::optional<Shortfall> find_shortfall(Problem& problem, const RowCosts& costs) {
-  if (costs.complete) return std::nullopt;
+double immovable_share(const Problem& problem, const RowCosts& costs) {
+  if (costs.complete()) return 0;
   const auto& [source, target] = problem.masses;
   const Units units(problem.masses);
   Duals open{zero_potentials(source), zero_potentials(target)};
@@ -20,7 +20,7 @@ std::optional<Shortfall> find_shortfall(Problem& problem, const RowCosts& costs)
   graph::HallSet set;
   while (true) {
     set = graph::hall_set(edges.pattern.view(), units.source, units.target);
-    if (set.shortfall <= units.dust) return std::nullopt;
+    if (set.shortfall <= units.dust) return 0;
     open = {VectorXd::Constant(problem.rows, -kInfinity), zero_potentials(target)};
     open.f(set.rows).setZero();
     open.g(set.columns).setConstant(-kInfinity);
@@ -29,10 +29,10 @@ std::optional<Shortfall> find_shortfall(Problem& problem, const RowCosts& costs)
     edges = unite(edges, more);
     count = std::min(problem.cols, count + count / 2);
   }
-  problem.immovable = static_cast<double>(set.shortfall) / static_cast<double>(units.total);
+  const double share = static_cast<double>(set.shortfall) / static_cast<double>(units.total);
   // It is missed once by the rows and once by the columns.
-  if (problem.immovable < kOptimal / 4) return std::nullopt;
-  return Shortfall{0, set.rows, set.columns, source(set.rows).sum(), target(set.columns).sum()};
+  if (share < kOptimal / 4) return share;
+  throw Shortfall{0, set.rows, set.columns, source(set.rows).sum(), target(set.columns).sum()};
 }
 
 }  // namespace maskopt::transporting

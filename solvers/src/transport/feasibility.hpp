@@ -5,10 +5,10 @@
 
 namespace maskopt::transporting {
 
-/// The proof that no plan exists, if none does. Otherwise it sets the problem's `immovable`.
+/// The share of the mass that no plan can move. Throws its Shortfall if that is too much to ignore.
 ///
 /// A maximum flow on a sample of the allowed pairs finds the sources that are short of room. They
 /// draw more pairs until the flow is complete, or they have no other target left.
-std::optional<Shortfall> find_shortfall(Problem& problem, const RowCosts& costs);
+double immovable_share(const Problem& problem, const RowCosts& costs);
 
 }  // namespace maskopt::transporting

@@ -7,13 +7,17 @@
 #include <algorithm>
 #include <memory>
 
+#include "maskopt/graph/memory.hpp"
+
 namespace maskopt::transporting {
 
 /// Reserves room in a vector, and asks for huge pages there.
 template <class List>
 void reserve_huge(List& list, std::size_t size) {
   if (size <= list.capacity()) return;
-  list.reserve(std::max(size, 2 * list.size()));
+  size = std::max(size, 2 * list.size());
+  require_memory(static_cast<double>(size) * sizeof(typename List::value_type), "the solve");
+  list.reserve(size);
 #ifdef MADV_HUGEPAGE
   constexpr std::size_t kHugePage = std::size_t{1} << 21U;
   void* first = list.data();

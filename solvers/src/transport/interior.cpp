@@ -22,25 +22,38 @@ constexpr int kStalled = 8;
 // A cold start spends more than that on its residual alone, and is there to be counted.
 constexpr int kColdStalled = 32;
 
+/// Whether the residual is above what attention heads leave after so many steps.
+bool is_behind(int step, double residual) {
+  constexpr int kFirstJudged = 3;
+  constexpr int kMostSteps = 24;
+  constexpr double kFirstResidual = 3;
+  constexpr double kRate = 0.6;
+  const double usual = kEnoughResidual + kFirstResidual * std::pow(kRate, step);
+  return step >= kMostSteps || (step >= kFirstJudged && residual > usual);
+}
+
 }  // namespace
 
-void follow_central_path(const Problem& problem, const Pairs& pairs, const Masses& masses,
-                         int level, Iterate& iterate) {
+bool follow_central_path(const Problem& problem, const Pairs& pairs, const Masses& masses,
+                         int level, Iterate& iterate, bool impatient) {
   const bool cold = level == 0 && !problem.options.lift;
   const int patience = cold ? kColdStalled : kStalled;
+  const Duals start = iterate.duals;
   Path path(pairs, masses, iterate, cold, problem.team);
   const double goal = level == 0 ? kFinestBarrier : kCoarseBarrier;
   const int period = pairs.spatial() ? kSpatialPriceEvery : kPriceEvery;
   double milestone = kInfinity;
-  for (int step = 1, halved = 0; step <= halved + patience; ++step) {
+  bool arrived = false;
+  for (int step = 1, halved = 0; !arrived && step <= halved + patience; ++step) {
     Iteration record{.level = static_cast<double>(level), .added = 0, .pruned = 0};
-    path.step(record);
+    path.step(problem.options.preconditioner, record);
     const bool near = path.progress() < goal && path.residual() < kEnoughResidual;
     if (near || step % period == 0) path.renew(record);
     const double done = std::log(path.progress()) / std::log(goal);
     problem.record("newton", std::ldexp(done > 0 ? 0.8 * std::min(done, 1.0) : 0, -2 * level),
                    record);
-    if (near && record.added <= kFewAdded * iterate.edges.rows()) break;
+    arrived = near && record.added <= kFewAdded * iterate.edges.rows();
+    if (impatient && !arrived && is_behind(step, path.residual())) break;
     if (path.progress() < milestone / 2 && path.progress() > goal / 100) {
       milestone = path.progress();
       halved = step;
@@ -49,6 +62,13 @@ void follow_central_path(const Problem& problem, const Pairs& pairs, const Masse
   path.round();
   iterate.reach = iterate.blur;
   if (std::isnormal(path.barrier())) iterate.blur = std::min(iterate.blur, path.barrier());
+  // Costs near the limits of float64 can overflow a step. What follows needs only finite duals.
+  if (std::isfinite(weighted_sum(masses.source, iterate.duals.f) +
+                    weighted_sum(masses.target, iterate.duals.g))) {
+    return arrived;
+  }
+  iterate.duals = start;
+  return false;
 }
 
 }  // namespace maskopt::transporting

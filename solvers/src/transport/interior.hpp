@@ -18,7 +18,8 @@ struct Iterate {
 /// Takes damped Newton steps from `iterate`, adding edges by pricing and pruning those that stay
 /// empty, until the residuals and the gap are small enough for a lift or, on level 0, for pivots.
 /// Edges that are judged empty are left with a mass of 0.
-void follow_central_path(const Problem& problem, const Pairs& pairs, const Masses& masses,
-                         int level, Iterate& iterate);
+/// Returns false if the steps stalled before that or, if `impatient`, fell behind the usual pace.
+bool follow_central_path(const Problem& problem, const Pairs& pairs, const Masses& masses,
+                         int level, Iterate& iterate, bool impatient = false);
 
 }  // namespace maskopt::transporting

@@ -55,8 +55,8 @@ Groups::Groups(Index size) : of(size) {
   members = list_members(of);
 }
 
-Groups::Groups(const Table& vectors) : of(vectors.rows()) {
-  const std::vector<Index> order = tree_order(vectors, indices(0, std::ssize(of)));
+Groups::Groups(const Table& vectors, const Team& team) : of(vectors.rows()) {
+  const std::vector<Index> order = tree_order(vectors, indices(0, std::ssize(of)), team);
   for (Index k = 0; k < std::ssize(of); ++k) of[order[k]] = k / kGroupSize;
   members = list_members(of);
 }
@@ -148,11 +148,8 @@ VectorXd lift_potentials(const Iterate& coarse, const Table& coarse_sources, con
   VectorXd g = VectorXd::Constant(mass.size(), kInfinity);
   coarse.edges.for_each([&](Index row, Index group, Offset /*e*/) {
     for (const Index j : cols.members.row(group)) {
-      double sum = 0;
-      for (Index k = 0; k < targets.cols(); ++k) {
-        sum += metric_term(metric, coarse_sources(row, k) - targets(j, k));
-      }
-      g[j] = std::min(g[j], metric_total(metric, sum) - coarse.duals.f[row]);
+      const double cost = distance(metric, coarse_sources.row(row) - targets.row(j));
+      g[j] = std::min(g[j], cost - coarse.duals.f[row]);
     }
   });
   for (Index j = 0; j < g.size(); ++j) {

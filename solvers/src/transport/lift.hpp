@@ -11,7 +11,7 @@ struct Groups {
   /// Runs of four.
   explicit Groups(Index size);
   /// Runs of four in the order of a tree on the rows.
-  explicit Groups(const Table& vectors);
+  Groups(const Table& vectors, const Team& team);
   /// Members with equal labels.
   explicit Groups(std::span<const std::int64_t> labels);
 
@@ -24,9 +24,25 @@ struct Groups {
 };
 
 struct Grouping {
+  Grouping(Groups rows, Groups cols) : rows(std::move(rows)), cols(std::move(cols)) {}
+  /// Runs of four on both sides.
+  explicit Grouping(const Masses& masses)
+      : rows(static_cast<Index>(masses.source.size())),
+        cols(static_cast<Index>(masses.target.size())) {}
+
+  [[nodiscard]] Masses sum(const Masses& masses) const {
+    return {rows.sum(masses.source), cols.sum(masses.target)};
+  }
+
   Groups rows;
   Groups cols;
 };
+
+inline bool is_coarsest(const Masses& masses) {
+  // A level with no more rows and columns than this is solved sooner than a coarser one is made.
+  constexpr Index kCoarsest = 64;
+  return std::max(masses.source.size(), masses.target.size()) <= kCoarsest;
+}
 
 /// The points, or the queries and keys, that the costs come from, if there are any.
 std::optional<Scores::Factors> vectors_of(const Costs& costs);

@@ -35,6 +35,11 @@ constexpr int kMostCgSteps = 500;
 constexpr int kMostHalvings = 40;
 // Holding columns to their ceilings costs a pass, which entropy repays only after so many halvings.
 constexpr int kManyFailures = 32;
+constexpr double kRounding = 8 * std::numeric_limits<double>::epsilon();
+// A full step that leaves this share of the slope is going down the tail of an exponential, one
+// temperature at a time. It is then tried that many times as long.
+constexpr double kTailSlope = 0.3;
+constexpr double kTailStretch = 3;
 // So many steps that gain neither value nor residual mean that rounding has the last word.
 constexpr int kIdleSteps = 30;
 
@@ -93,18 +98,29 @@ void Newton::step() {
   const double before = at_.residual;
   const auto edges = static_cast<double>(at_.curvature.size());
   const linalg::SchurSolution move = direction();
+  const VectorXd& target = problem_.masses.target;
+  const double slope = (target - at_.column_sums).dot(move.columns);
   const double length = search(move);
+  if (!quadratic_ && length == 1 && before < kFirstSampling &&
+      (target - at_.column_sums).dot(move.columns) > kTailSlope * slope) {
+    VectorXd g = g_ + (kTailStretch - 1) * move.columns;
+    if (Evaluation at = evaluate(g); at.residual < at_.residual) {
+      g_ = std::move(g);
+      at_ = std::move(at);
+    }
+  }
   damping_ = std::clamp(damping_ * (length == 1 ? 0.5 : 2 / length), kLeastDamping, 1e3);
   rate_ = std::min(1.0, at_.residual / before);
   const bool unhindered = before < sampling_ || damping_ == kLeastDamping;
   if (rate_ > kSlowRate && unhindered) sampling_ = std::max(sampling_ / 4, kFinestSampling);
-  const double gap = weighted_sum(at_.column_sums, g_) - weighted_sum(problem_.masses.target, g_);
+  const double gap = weighted_sum(at_.column_sums, g_) - weighted_sum(target, g_);
   problem_.record("newton", share_done(problem_, at_.residual),
                   {.active_edges = edges,
                    .primal_residual = at_.residual,
                    .gap = std::abs(gap),
                    .step = length,
                    .cg_steps = static_cast<double>(move.steps),
+                   .forest = 1,
                    .sigma_max = move.coupling});
 }
 
@@ -145,8 +161,11 @@ double Newton::search(const linalg::SchurSolution& move) {
   for (int halving = 0; halving < kMostHalvings; ++halving, length /= 2) {
     VectorXd g = g_ + length * move.columns;
     // An empty column has no curvature, and would fly far past the first pair that can fill it.
-    if (quadratic_ || failures_ > kManyFailures)
-      g = g.cwiseMin(dual_.ceilings(at_.f + length * move.rows, weight_));
+    if (quadratic_ || failures_ > kManyFailures) {
+      const VectorXd f = at_.f + length * move.rows;
+      // Rounded down, or a large offset in the costs would hold g below its optimum.
+      g = g.cwiseMin(dual_.ceilings(f - kRounding * f.cwiseAbs(), weight_));
+    }
     Evaluation at = evaluate(g);
     const VectorXd gradient = target - at.column_sums;
     const double gain = at.value - at_.value;

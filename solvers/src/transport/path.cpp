@@ -31,6 +31,8 @@ constexpr double kSpatialReach = 100;
 constexpr double kCgTolerance = 0.05;
 constexpr double kCgError = 0.003;
 constexpr int kCgSteps = 100;
+// The diagonal alone needs more, and is there to be counted.
+constexpr int kDiagonalCgSteps = 5000;
 // Until the barrier is this share of the blur, weights are even enough for diagonal scaling.
 constexpr double kForestBelow = 0.03;
 // Pricing adds at most this many pairs a row, each with this share of its central mass.
@@ -85,19 +87,23 @@ void Path::measure_scales() {
       masses_.target.cwiseQuotient(ridge_) / (total_ * (pairs_.spatial() ? kSpatialReach : kReach));
 }
 
-void Path::step(Iteration& record) {
+void Path::step(Preconditioner preconditioner, Iteration& record) {
   const double centring = std::max(kCentring, std::min(1.0, 1 - length_ + kLag * residual_));
   const double aim = centring * barrier_;
   const linalg::SchurSystem system = linearise(aim);
-  const linalg::SchurSolution move = solve(
-      system, VectorXd::Zero(edges_.pattern.cols),
-      {kCgTolerance, kCgSteps, progress() < kForestBelow, kPowerSteps, kCgError * barrier_ * unit_},
-      team_);
+  const bool forest = preconditioner == Preconditioner::automatic
+                          ? progress() < kForestBelow
+                          : preconditioner == Preconditioner::forest;
+  const int most_steps = preconditioner == Preconditioner::diagonal ? kDiagonalCgSteps : kCgSteps;
+  const linalg::SchurSolution move =
+      solve(system, VectorXd::Zero(edges_.pattern.cols),
+            {kCgTolerance, most_steps, forest, kPowerSteps, kCgError * barrier_ * unit_}, team_);
   length_ = damping(move);
   advance(aim, move, record);
   record.active_edges = static_cast<double>(edges_.size());
   record.step = length_;
   record.cg_steps = move.steps;
+  record.forest = forest ? 1 : 0;
   record.sigma_max = move.coupling;
 }
 

@@ -15,7 +15,7 @@ class Path {
   Path(const Pairs& pairs, const Masses& masses, Iterate& iterate, bool cold, const Team& team);
 
   /// One damped Newton step towards the point of the path with a smaller barrier.
-  void step(Iteration& record);
+  void step(Preconditioner preconditioner, Iteration& record);
   /// Adds the pairs that the duals violate, and drops the edges that stay empty.
   void renew(Iteration& record);
   /// Clears the edges whose share of their capacity is smaller than their share of slack.

@@ -16,12 +16,6 @@ constexpr Index kLeaf = 16;
 constexpr Offset kWorkPerSearch = 1024;
 constexpr double kRounding = 16 * std::numeric_limits<double>::epsilon();
 
-double distance(Metric metric, const Point& difference) {
-  return metric_total(metric, metric_term(metric, difference[0]) +
-                                  metric_term(metric, difference[1]) +
-                                  metric_term(metric, difference[2]));
-}
-
 /// Holds some targets, whose potentials lie below height + slope · u + bend · u², u = y − low.
 ///
 /// Potentials rise steeply where mass moves far, and curve where it spreads, so a flat ceiling
@@ -38,7 +32,8 @@ struct Box {
 };
 
 /// Least squares on a sample of the box's potentials. Any fit is correct, and a good one is fast.
-void fit_surface(const Cloud& points, const VectorXd& g, Index first, Index last, Box& box) {
+void fit_surface(const Cloud& points, const VectorXd& g, Index first, Index last, Metric metric,
+                 Box& box) {
   constexpr Index kFitted = 23;
   // Keeps the fit tame along directions that the points do not span.
   constexpr double kRidge = 1e-7;
@@ -59,8 +54,11 @@ void fit_surface(const Cloud& points, const VectorXd& g, Index first, Index last
   }
   const Terms fit = normal.llt().solve(side);
   const Point wanted = fit.segment<3>(3).array() * unit.square();
-  const Point bend = wanted.min(kMostBend);
-  const Point slope = fit.head<3>().array() * unit + (wanted - bend) * (box.high - box.low);
+  const bool squared = metric == Metric::sqeuclidean;
+  const Point bend = squared ? Point(wanted.min(kMostBend)) : Point::Zero();
+  Point slope = fit.head<3>().array() * unit + (wanted - bend) * (box.high - box.low);
+  // No potential rises faster than a distance does.
+  if (!squared) slope = slope.max(-1.0).min(1.0);
   if (!(slope + bend).isFinite().all()) return;
   box.slope = slope;
   box.bend = bend;
@@ -75,7 +73,7 @@ Box fit_box(const Cloud& points, const VectorXd& g, Index first, Index last, Met
     box.high = box.high.max(points[j]);
   }
   if (box.low[0] == kInfinity) return box;
-  if (metric == Metric::sqeuclidean) fit_surface(points, g, first, last, box);
+  fit_surface(points, g, first, last, metric, box);
   for (Index j = first; j < last; ++j) {
     box.height = std::max(box.height, g[j] - box.rise(points[j] - box.low));
   }
@@ -107,11 +105,9 @@ class Search {
   void find(const Point& x, double bar, Index count, std::vector<Edge>& best) const {
     best.clear();
     Query query{x, bar, count, best};
-    if (metric_ == Metric::sqeuclidean) {
-      descend<true>(1, query);
-    } else {
-      descend<false>(1, query);
-    }
+    if (metric_ == Metric::sqeuclidean) return descend<Metric::sqeuclidean>(1, query);
+    if (metric_ == Metric::euclidean) return descend<Metric::euclidean>(1, query);
+    descend<Metric::cityblock>(1, query);
   }
 
  private:
@@ -123,30 +119,43 @@ class Search {
   };
 
   /// No target in the box has a smaller cost − g.
-  template <bool kSquared>
+  template <Metric kMetric>
   [[nodiscard]] double bound(const Box& box, const Point& x) const {
     if (box.height == -kInfinity) return kInfinity;
     const Point offset = x - box.low;
-    const Point u = ((offset + box.slope / 2) * box.stretch).max(0.0).min(box.high - box.low);
-    const double cost = distance(kSquared ? Metric::sqeuclidean : metric_, offset - u);
-    return cost * (1 - kRounding) - box.rise(u) - box.height;
+    const Point size = box.high - box.low;
+    if constexpr (kMetric == Metric::euclidean) {
+      // The distance lies above its tangent plane at the box's centre, and above its least value.
+      const Point half = size / 2;
+      const double length = distance(kMetric, half - offset);
+      const Point direction = (half - offset) / (length + std::numeric_limits<double>::min());
+      const double plane = length - ((direction - box.slope).abs() * half).sum();
+      const double floor =
+          distance(kMetric, offset - offset.max(0.0).min(size)) - (box.slope.abs() * half).sum();
+      return std::max(plane, floor) - kRounding * (length + size.sum()) - box.rise(half) -
+             box.height;
+    }
+    const Point lowest =
+        kMetric == Metric::sqeuclidean ? Point((offset + box.slope / 2) * box.stretch) : offset;
+    const Point u = lowest.max(0.0).min(size);
+    return distance(kMetric, offset - u) * (1 - kRounding) - box.rise(u) - box.height;
   }
 
-  template <bool kSquared>
+  template <Metric kMetric>
   void descend(Index box, Query& query) const {
     if (box < leaves_) {
-      const double left = bound<kSquared>(boxes_[2 * box], query.x);
-      const double right = bound<kSquared>(boxes_[2 * box + 1], query.x);
+      const double left = bound<kMetric>(boxes_[2 * box], query.x);
+      const double right = bound<kMetric>(boxes_[2 * box + 1], query.x);
       const Index nearer = 2 * box + (right < left ? 1 : 0);
-      if (std::min(left, right) < query.bar) descend<kSquared>(nearer, query);
-      if (std::max(left, right) < query.bar) descend<kSquared>(nearer ^ 1, query);
+      if (std::min(left, right) < query.bar) descend<kMetric>(nearer, query);
+      if (std::max(left, right) < query.bar) descend<kMetric>(nearer ^ 1, query);
       return;
     }
     const Index first = (box - leaves_) * kLeaf;
     const Index last = std::min(first + kLeaf, static_cast<Index>(targets_.size()));
     std::vector<Edge>& best = query.best;
     for (Index j = first; j < last; ++j) {
-      const double cost = distance(kSquared ? Metric::sqeuclidean : metric_, query.x - targets_[j]);
+      const double cost = distance(kMetric, query.x - targets_[j]);
       const double value = cost - g_[j];
       if (!(value < query.bar)) continue;
       if (std::ssize(best) < query.count) best.emplace_back();

@@ -61,14 +61,20 @@ void check_points(const MatrixView& points, const char* name) {
 }  // namespace
 
 std::vector<std::string> Iteration::columns() {
-  return {"level", "active_edges", "added",    "pruned",    "primal_residual", "dual_residual",
-          "gap",   "step",         "cg_steps", "sigma_max", "pivots"};
+  return {"level", "active_edges", "added",  "pruned",    "primal_residual", "dual_residual", "gap",
+          "step",  "cg_steps",     "forest", "sigma_max", "pivots",          "bids"};
 }
 
 void Problem::record(const char* stage, double fraction, const Iteration& it) const {
   log.record(stage, fraction,
              {it.level, it.active_edges, it.added, it.pruned, it.primal_residual, it.dual_residual,
-              it.gap, it.step, it.cg_steps, it.sigma_max, it.pivots});
+              it.gap, it.step, it.cg_steps, it.forest, it.sigma_max, it.pivots, it.bids});
+}
+
+bool Problem::asks_for_steps() const {
+  return !options.lift || options.preconditioner != Preconditioner::automatic ||
+         options.hierarchy == Hierarchy::consecutive || options.hierarchy == Hierarchy::tree ||
+         !options.source_groups.empty();
 }
 
 std::pair<Index, Index> shape_of(const Costs& costs) {
@@ -137,8 +143,11 @@ Problem::Problem(const Costs& costs, const TransportOptions& options, Index item
   warm_start += zero_potentials(masses.target);
 }
 
-Units::Units(const Masses& masses) : exponent(std::ilogb(masses.source.sum()) - kUnitBits) {
-  const auto count = [&](double mass) { return std::llrint(std::ldexp(mass, -exponent)); };
+Units::Units(const Masses& masses) {
+  const int power = kUnitBits - std::ilogb(masses.source.sum());
+  per_mass = {std::ldexp(1.0, power / 2), std::ldexp(1.0, power - power / 2)};
+  source.reserve(masses.source.size());
+  target.reserve(masses.target.size());
   for (const double mass : masses.source) total += source.emplace_back(count(mass));
   for (const double mass : masses.target) target.push_back(count(mass));
   dust = (total >> kAgreedBits) + std::ssize(source) + std::ssize(target);

@@ -1,6 +1,8 @@
 // One item of a batch: its checked masses, its options and its trace.
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <cstdint>
 
 #include "maskopt/solvers/transport.hpp"
@@ -26,8 +28,10 @@ struct Iteration {
   double gap = kEmpty;
   double step = kEmpty;
   double cg_steps = kEmpty;
+  double forest = kEmpty;  ///< 1 if it preconditioned those steps, and 0 if the diagonal did.
   double sigma_max = kEmpty;
   double pivots = kEmpty;
+  double bids = kEmpty;
 };
 
 /// Power iterations for the trace's σ_max. Two suffice, as they start from the Newton step.
@@ -39,6 +43,9 @@ struct Problem {
           const Team& team, Log& log);
 
   void record(const char* stage, double fraction, const Iteration& iteration) const;
+
+  /// Whether the options are there to shape or to watch the Newton steps, which then always run.
+  [[nodiscard]] bool asks_for_steps() const;
 
   const Costs& costs;
   const TransportOptions& options;
@@ -53,13 +60,24 @@ struct Problem {
   VectorXd warm_start;
   /// The share of the mass, too small to call infeasible, that no plan can move.
   double immovable = 0;
+  /// Throws a Shortfall if there is no plan, and otherwise sets `immovable`. Its first call can
+  /// take as long as a solve, so an exact one asks only if it has trouble placing the mass.
+  std::function<void()> require_feasible = [] {};
 };
 
 /// Masses as whole numbers of a power of two, each total being about 2⁶⁰.
 struct Units {
   explicit Units(const Masses& masses);
 
-  int exponent;  ///< A mass is its units × 2^exponent.
+  /// The power is applied in two halves, as it may be beyond float64.
+  [[nodiscard]] std::int64_t count(double mass) const {
+    return std::llrint(mass * per_mass[0] * per_mass[1]);
+  }
+  [[nodiscard]] double mass(std::int64_t units) const {
+    return static_cast<double>(units) / per_mass[0] / per_mass[1];
+  }
+
+  std::array<double, 2> per_mass;
   std::vector<std::int64_t> source;
   std::vector<std::int64_t> target;
   std::int64_t total = 0;

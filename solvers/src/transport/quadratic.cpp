@@ -92,6 +92,7 @@ class Barrier {
                      .gap = (mass_ * slack_).sum() * unit_ * problem_.total,
                      .step = length_,
                      .cg_steps = static_cast<double>(move.steps),
+                     .forest = 1,
                      .sigma_max = move.coupling});
   }
 

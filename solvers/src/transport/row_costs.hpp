@@ -17,17 +17,16 @@ inline MatrixView view_of(const Table& table) {
   return {table.data(), table.rows(), table.cols(), table.cols()};
 }
 
-/// One coordinate's part of a distance, and the distance from the sum of those.
-inline double metric_term(Metric metric, double difference) {
-  return metric == Metric::cityblock ? std::abs(difference) : difference * difference;
-}
-inline double metric_total(Metric metric, double sum) {
-  return metric == Metric::euclidean ? std::sqrt(sum) : sum;
+template <class Vector>
+double distance(Metric metric, const Eigen::DenseBase<Vector>& difference) {
+  const auto& apart = difference.derived().array();
+  if (metric == Metric::cityblock) return apart.abs().sum();
+  return metric == Metric::euclidean ? std::sqrt(apart.square().sum()) : apart.square().sum();
 }
 
 class RowCosts : public Pairs {
  public:
-  /// Borrows from `costs`. If `wide`, rows of Q·Kᵀ are float64 whatever Q and K are.
+  /// Borrows from `costs` and `team`. If `wide`, rows of Q·Kᵀ are float64 whatever Q and K are.
   /// Throws std::invalid_argument for NaN or -inf.
   RowCosts(const Costs& costs, bool wide, const Team& team);
 
@@ -48,6 +47,12 @@ class RowCosts : public Pairs {
     return row_start.back() == Offset{source->rows()} * source->cols();
   }
 
+  [[nodiscard]] bool complete() const { return allowed == Offset{source->rows()} * source->cols(); }
+  /// About how many pairs lie within `reach` of their row's least cost.
+  [[nodiscard]] double pairs_within(double reach) const;
+  /// Whether a good share of the rows hold their least cost more than once.
+  [[nodiscard]] bool tied() const;
+
   /// How far a row's few best costs lie above its least, or 0 if they tie. Outliers do not sway it.
   /// It is measured at the first call, which no other thread may race.
   [[nodiscard]] double rise() const;
@@ -61,12 +66,16 @@ class RowCosts : public Pairs {
   std::vector<Offset> row_start;
   /// Each row's least cost, rounding aside.
   VectorXd least;
-  bool complete = true;  ///< No pair is forbidden.
+  /// How many pairs are not forbidden.
+  Offset allowed = 0;
+  /// A row's values stay where they are after its visit.
+  bool stored = false;
+  /// Its values are only near the costs.
+  bool rounded = false;
 
  private:
   void survey(const Team& team);
-  [[nodiscard]] Edges select(const Duals& duals, const Pricing& pricing, bool at_random,
-                             const Team& team) const;
+  [[nodiscard]] std::vector<Index> surveyed_rows() const;
 
   mutable std::optional<double> rise_;
   Table queries_;

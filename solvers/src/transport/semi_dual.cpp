@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "maskopt/linalg/least.hpp"
 #include "maskopt/linalg/random.hpp"
 #include "maskopt/linalg/scan.hpp"
 #include "maskopt/linalg/soft_min.hpp"
@@ -41,6 +42,41 @@ double project(std::span<Real> gains, double amount) {
   all = (all - static_cast<Real>(level)).max(0);
   return level;
 }
+
+/// Cuts a row down to the pairs that a quadratic plan might use, which are usually very few.
+class Shortlist {
+ public:
+  Shortlist(const RowCosts& costs, const VectorXd& g)
+      : costs_(costs),
+        g_(g),
+        signed_g_(costs.sign * g),
+        prices_(span_of(signed_g_)),
+        hits_(costs.source->longest_row()),
+        values_(hits_.values.size()) {}
+
+  /// No pair with mass lies more than `reach` above the row's least cost − g.
+  Row of(Index i, const Row& row, double reach) {
+    constexpr double kRounding = 16 * std::numeric_limits<double>::epsilon();
+    const double sign = costs_.sign;
+    const double least = two_least(row, sign, g_.data()).least;
+    reach += kRounding * (std::abs(least) + std::abs(costs_.least[i]));
+    if (!std::isnormal(reach)) return row;
+    scan(row, prices_, {sign * least, -sign / reach, true}, -1.001F, hits_);
+    if (2 * Offset{hits_.count} > row.length) return row;
+    const auto positions = std::span(hits_.positions).first(hits_.count);
+    costs_.source->Source::exact(i, row, positions, values_.data());
+    for (Index& at : positions) at = row.column(at);
+    return {static_cast<const double*>(values_.data()), positions.data(), hits_.count};
+  }
+
+ private:
+  const RowCosts& costs_;
+  const VectorXd& g_;
+  VectorXd signed_g_;
+  linalg::Prices prices_;
+  linalg::Hits hits_;
+  linalg::Buffer<double> values_;
+};
 
 }  // namespace
 
@@ -94,7 +130,10 @@ Evaluation SemiDual::evaluate_as(const VectorXd& g, double weight, double sampli
     Eigen::ArrayXf odds(sampling > 0 ? source.longest_row() : 0);
     std::optional<linalg::Hits> hits;
     if (sampling > 0) hits.emplace(source.longest_row());
-    source.visit_range(first, last, [&](Index i, const Row& row) {
+    std::optional<Shortlist> shortlist;
+    if (quadratic_) shortlist.emplace(costs_, g);
+    source.visit_range(first, last, [&](Index i, const Row& whole) {
+      const Row row = shortlist ? shortlist->of(i, whole, weight * masses_.source[i]) : whole;
       const RowShare own = masses_.source[i] > 0
                                ? share(i, row, potential.data(), weight, weights.data())
                                : RowShare{-kInfinity, -kInfinity, 0, 0};
@@ -163,11 +202,13 @@ VectorXd column_step(const VectorXd& target, const VectorXd& sums, double temper
 VectorXd SemiDual::ceilings(const VectorXd& f, double weight) const {
   const linalg::Blocks blocks = costs_.blocks();
   const double* target = masses_.target.data();
+  const double heaviest = masses_.target.maxCoeff();
   Eigen::MatrixXd least = Eigen::MatrixXd::Constant(masses_.target.size(), blocks.count, kInfinity);
   team_.run(blocks.count, [&](int b) {
     double* own = least.col(b).data();
     costs_.source->visit_range(blocks.begin(b), blocks.end(b), [&](Index i, const Row& row) {
       const double mass = masses_.source[i];
+      if (mass >= heaviest) return lower_columns(row, costs_.sign, f[i], own);
       std::visit(
           [&](const auto* values) {
             for (Index at = 0; at < row.length; ++at) {
@@ -188,8 +229,11 @@ void SemiDual::visit(const VectorXd& g, double weight, Index first, Index last,
                      const PlanVisitor& visitor) const {
   linalg::Buffer<double> weights(costs_.source->longest_row() + linalg::kSoftPadding);
   const VectorXd ones = VectorXd::Ones(g.size());
-  costs_.source->visit_range(first, last, [&](Index i, const Row& row) {
+  std::optional<Shortlist> shortlist;
+  if (quadratic_) shortlist.emplace(costs_, g);
+  costs_.source->visit_range(first, last, [&](Index i, const Row& whole) {
     if (masses_.source[i] == 0) return;
+    const Row row = shortlist ? shortlist->of(i, whole, weight * masses_.source[i]) : whole;
     const double factor = share(i, row, g.data(), weight, weights.data()).factor;
     if (factor > 0)
       visitor(i, row, {static_cast<const double*>(weights.data()), factor, ones.data()});

@@ -34,6 +34,8 @@ Stack::Stack(std::span<const Costs> batch, const TransportOptions& options, Offs
   const bool full = items_ > 1 && options.entropy > 0 && options.density == 1 &&
                     pairs <= kMostRoom && std::ranges::none_of(batch, lists_its_pairs);
   room_ = full ? pairs : 0;
+  require_memory(static_cast<double>(room_ * items_) * (sizeof(Index) + sizeof(double)),
+                 "without a cap on their density, the batch of entropic plans");
   reserve_huge(columns_, room_ * items_);
   reserve_huge(mass_, room_ * items_);
   first_column_ = columns_.data();

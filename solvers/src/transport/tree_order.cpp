@@ -45,8 +45,10 @@ void place_on_main_direction(const Table& vectors, std::span<Placed> cell) {
   }
 }
 
-void split(const Table& vectors, std::span<Placed> cell) {
+void split(const Table& vectors, std::span<Placed> cell, const Team& team) {
+  constexpr std::size_t kWorthPolling = 1024;
   if (cell.size() <= 2) return;
+  if (cell.size() >= kWorthPolling) team.poll();
   if (vectors.cols() <= kTreeDimensions) {
     place_on_longest_axis(vectors, cell);
   } else {
@@ -54,16 +56,16 @@ void split(const Table& vectors, std::span<Placed> cell) {
   }
   const std::size_t half = std::bit_ceil(cell.size()) / 2;
   std::ranges::nth_element(cell, cell.begin() + static_cast<Offset>(half));
-  split(vectors, cell.first(half));
-  split(vectors, cell.subspan(half));
+  split(vectors, cell.first(half), team);
+  split(vectors, cell.subspan(half), team);
 }
 
 }  // namespace
 
-std::vector<Index> tree_order(const Table& vectors, std::vector<Index> members) {
+std::vector<Index> tree_order(const Table& vectors, std::vector<Index> members, const Team& team) {
   std::vector<Placed> cell(members.size());
   std::ranges::transform(members, cell.begin(), [](Index i) { return Placed{0, i}; });
-  split(vectors, cell);
+  split(vectors, cell, team);
   std::ranges::transform(cell, members.begin(), &Placed::second);
   return members;
 }

@@ -21,6 +21,8 @@ constexpr double kPenaltyGrowth = 7.2;
 constexpr double kPenaltyReach = 9;
 // A row seldom needs more new arcs than this in one round.
 constexpr int kOffered = 4;
+// Mass that is still not placed after so many rounds of pricing may have nowhere to go.
+constexpr int kTrustedRounds = 3;
 // Potentials this far beyond the chosen costs would round away the gap that is allowed.
 constexpr double kOutsized = 1e3;
 // Mass below this share of both its ends is what rounding left over.
@@ -73,10 +75,11 @@ class Pivoter {
     const auto rows = static_cast<Index>(base_.f.size());
     const auto cols = static_cast<Index>(base_.g.size());
     std::vector<std::pair<Index, Edge>> list;
+    list.reserve(rows + cols);
     for (const auto [number, units] : basis_.shipments()) {
       const Index i = basis_.arc(number).tail;
       const Index j = basis_.arc(number).head - rows;
-      const double mass = std::ldexp(static_cast<double>(units), units_.exponent);
+      const double mass = units_.mass(units);
       if (mass <= kDust * std::min(masses_.source[i], masses_.target[j])) continue;
       list.emplace_back(i, Edge{j, cost_[number], mass});
     }
@@ -96,8 +99,7 @@ class Pivoter {
       reduced[e] = edges.cost[e] - base_.f[i] - base_.g[j];
       if (!(edges.mass[e] > 0)) return;
       const double mass = std::min(edges.mass[e], masses_.source[i]);
-      flow[e] = std::min<std::int64_t>(std::llrint(std::ldexp(mass, -units_.exponent)),
-                                       excess[i] + units_.source[i] / 2);
+      flow[e] = std::min(units_.count(mass), excess[i] + units_.source[i] / 2);
       excess[i] -= flow[e];
     });
     excess = units_.source;
@@ -130,7 +132,9 @@ Vertex pivot_and_price(const Problem& problem, const Pairs& pairs, const Masses&
                        Iterate start) {
   const Team& team = problem.team;
   const Units units(masses);
-  const auto allowance = units.dust + std::llrint(problem.immovable * units.total);
+  const auto placed = [&](const graph::Basis& basis) {
+    return basis.stranded() <= units.dust + std::llrint(problem.immovable * units.total);
+  };
   const Index count = kOffered * row_share(masses);
   Pivoter pivoter(masses, units, start, team);
   graph::Basis& basis = pivoter.basis();
@@ -138,15 +142,21 @@ Vertex pivot_and_price(const Problem& problem, const Pairs& pairs, const Masses&
   double tolerance = CostRange(start.edges).tolerance();
   const double reach = kPenaltyReach * start.reach;
   start = {};
-  for (std::int64_t pivots = 0;; pivots = basis.pivots()) {
+  for (int round = 0;; ++round) {
+    const std::int64_t pivots = basis.pivots();
+    if (round >= kTrustedRounds && !placed(basis)) problem.require_feasible();
     // Past the reach of the arcs at hand, the penalty rises only once between pricings.
-    while (basis.stranded() > allowance) {
-      if (std::isinf(penalty)) throw std::invalid_argument("the costs are too large to add up");
+    while (!placed(basis)) {
+      if (std::isinf(penalty)) {
+        problem.require_feasible();
+        if (placed(basis)) break;
+        throw std::invalid_argument("the costs are too large to add up");
+      }
       basis.optimise(penalty, std::min(tolerance, penalty), team.poller());
       penalty *= kPenaltyGrowth;
       if (penalty > reach) break;
     }
-    if (basis.stranded() <= allowance) {
+    if (placed(basis)) {
       basis.forgive();
       basis.optimise(0, tolerance, team.poller());
     }
@@ -167,8 +177,8 @@ Vertex pivot_and_price(const Problem& problem, const Pairs& pairs, const Masses&
                     .gap = gap,
                     .pivots = static_cast<double>(basis.pivots() - pivots)});
     const double used = std::exchange(tolerance, CostRange(vertex.plan).tolerance());
-    if (level > 0 && basis.stranded() <= allowance) return vertex;
-    if (added == 0 && basis.stranded() <= allowance && used <= 2 * tolerance) return vertex;
+    if (level > 0 && placed(basis)) return vertex;
+    if (added == 0 && placed(basis) && used <= 2 * tolerance) return vertex;
   }
 }
 

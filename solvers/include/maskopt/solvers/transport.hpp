@@ -3,7 +3,9 @@
 //
 // An exact plan is found from coarse to fine by an interior-point method on a few active edges a
 // row, each step being one Schur solve. Pivots take it to a vertex, and pricing all pairs proves
-// it. A regularised plan takes Sinkhorn sweeps, then Newton steps through the same Schur system.
+// it. Small, tied and sorted costs have quicker starts, and an auction takes over where Newton
+// steps stall. A regularised plan takes Sinkhorn sweeps, then Newton steps through the same Schur
+// system.
 #pragma once
 
 #include <limits>
@@ -15,12 +17,11 @@
 #include <vector>
 
 #include "maskopt/graph/pattern.hpp"
+#include "maskopt/linalg/distances.hpp"
 #include "maskopt/linalg/scores.hpp"
 #include "maskopt/solvers/outcome.hpp"
 
 namespace maskopt {
-
-enum class Metric { sqeuclidean, euclidean, cityblock };
 
 /// Distances between two sets of points, one point a row. Both are borrowed.
 struct Points {
@@ -42,6 +43,13 @@ enum class Hierarchy {
   consecutive,  ///< Groups of four neighbours in the given order.
   none,
   tree,  ///< A tree on points, or on queries and keys, of any dimension. A matrix has none.
+};
+
+/// For the conjugate gradients of an exact plan's Newton steps.
+enum class Preconditioner {
+  automatic,  ///< The diagonal on each level's first steps, and then the forest.
+  diagonal,
+  forest,  ///< The whole diagonal, and the heaviest spanning forest of the active edges.
 };
 
 struct TransportOptions {
@@ -68,6 +76,8 @@ struct TransportOptions {
   std::span<const std::int64_t> target_groups;
   /// If false, the finest level keeps the lifted edges but starts their masses and duals cold.
   bool lift = true;
+  /// It changes the time taken, never the optimum.
+  Preconditioner preconditioner = Preconditioner::automatic;
   /// The `g` of an earlier result. It changes the time taken, never the optimum.
   std::span<const double> warm_start;
 
