@@ -172,7 +172,7 @@ def draw(kind, rng, size):
         "rounded line": lambda: np.abs(x[:, :1] - y[:, 0]).astype(np.float32),
         "rank 2": lambda: x @ y.T,
         "integers": lambda: rng.integers(4, size=(size, size)),
-        "repeats": lambda: rng.random((9, 9))[np.ix_(*rng.integers(9, size=(2, size)))],
+        "repeats": lambda: (x @ y.T)[np.ix_(*rng.integers(30, size=(2, size)))],
         "few pairs": lambda: np.where(rng.random((size, size)) < 0.06, x @ y.T, np.inf),
     }[kind]()
 
@@ -187,7 +187,7 @@ def draw(kind, rng, size):
         ("rounded line", "auction"),
         ("rank 2", "auction"),
         ("integers", "paths"),
-        ("repeats", "auction"),
+        ("repeats", "merge"),
         ("few pairs", "auction"),
     ],
 )

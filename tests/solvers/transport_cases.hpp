@@ -134,7 +134,7 @@ class TransportCase {
       Eigen::Map<Eigen::ArrayXd> masses((side->resize(size), side->data()), size);
       for (double& mass : masses) {
         mass = kind == 2 ? 1 + below(3) : 1;
-        if (kind > 2) mass = kind == 3 ? uniform() : std::pow(10, -12 * uniform());
+        if (kind > 2) mass = kind == 3 ? uniform() : std::pow(10, -14 * uniform());
         if (zeros && one_in(3)) mass = 0;
       }
       if (masses.sum() == 0) masses[below(size)] = 1;
@@ -142,9 +142,9 @@ class TransportCase {
     }
   }
 
-  /// At random, in a triangle or in blocks. Mostly the north-west corner's plan stays allowed.
+  /// At random, in a triangle, in blocks or all. Mostly the north-west corner's plan stays allowed.
   void forbid(bool is_matrix) {
-    const int shape = below(4);
+    const int shape = below(5);
     const double share = uniform();
     allowed_.resize(cost.size());
     for (Index i = 0; i < rows; ++i) {
@@ -154,7 +154,8 @@ class TransportCase {
       }
     }
     has_stand_ins = is_matrix && one_in(3);
-    if (has_stand_ins || !one_in(4)) allow_a_plan();
+    if (shape == 4) std::ranges::fill(allowed_, 0);
+    if (has_stand_ins || shape == 4 || !one_in(4)) allow_a_plan(shape == 4 && one_in(2));
     const double size = std::max(cost.abs().maxCoeff(), 1e-20);
     const double barred = has_stand_ins ? std::min(size * (one_in(2) ? 1e9 : 1e30), 3e38) : kBarred;
     for (Offset e = 0; e < cost.size(); ++e) {
@@ -163,11 +164,12 @@ class TransportCase {
     if (has_stand_ins || (is_matrix && one_in(2))) allowed_.clear();
   }
 
-  void allow_a_plan() {
+  /// It stays the only plan even `with_triangle`, the pairs to its left.
+  void allow_a_plan(bool with_triangle) {
     std::vector<double> supply = source;
     std::vector<double> demand = target;
     for (Index i = 0, j = 0; i < rows && j < cols;) {
-      allowed_[i * cols + j] = 1;
+      for (Index k = with_triangle ? 0 : j; k <= j; ++k) allowed_[i * cols + k] = 1;
       const double moved = std::min(supply[i], demand[j]);
       demand[j] -= moved;
       ++((supply[i] -= moved) == 0 ? i : j);

@@ -123,7 +123,7 @@ TEST_CASE("random exact plans prove themselves") {
 }
 
 TEST_CASE("random regularised plans meet their optimality conditions") {
-  for (unsigned seed = 0; seed < trials(1000); ++seed) {
+  for (unsigned seed = 0; seed < trials(2000); ++seed) {
     CAPTURE(seed);
     TransportCase problem(seed + (1U << 31U), longest_side(seed, 120));
     const std::vector<double> start = wild_start(problem);

@@ -41,6 +41,11 @@ struct Holding : Lot {
   double bid;
 };
 
+/// Pivots are dear where many rows hang from each column, so less is left to them by this factor.
+double squareness(const HeldRows& rows) {
+  return std::min(1.0, static_cast<double>(rows.cols()) / rows.rows());
+}
+
 void fetch(const linalg::Row& row) {
   std::visit([](const auto* values) { __builtin_prefetch(values); }, row.values);
   __builtin_prefetch(row.columns);
@@ -55,7 +60,7 @@ class Market {
         g_(std::move(g)),
         total_(rows.masses.source.sum()),
         unplaced_(total_),
-        whole_(is_assignment(rows.masses)),
+        all_crumbs_(is_assignment(rows.masses) ? 0 : kAllCrumbs * squareness(rows) * total_),
         bidders_(rows.rows()),
         columns_(rows.cols()) {
     for (Index i = 0; i < rows.rows(); ++i) give_back(i, rows.masses.source[i]);
@@ -64,7 +69,7 @@ class Market {
 
   /// Says whether `count` bids placed all but crumbs.
   bool take_bids(double margin, double count) {
-    for (; unplaced_ > (whole_ ? 0 : kAllCrumbs * total_) && !waiting_.empty(); --count) {
+    for (; unplaced_ > all_crumbs_ && !waiting_.empty(); --count) {
       if (count <= 0) return false;
       if (++bids_ % kBidsPerPoll == 0) team_.poll();
       if (waiting_.size() > kAhead) fetch(rows_[waiting_[kAhead]]);
@@ -214,7 +219,7 @@ class Market {
   VectorXd g_;  ///< Minus the prices.
   double total_;
   double unplaced_;
-  bool whole_;  ///< Rows are never split, and leave no crumbs.
+  double all_crumbs_;
   std::vector<Bidder> bidders_;
   std::vector<Column> columns_;
   std::vector<Holding> holdings_;
@@ -246,7 +251,7 @@ Iterate auction(const Problem& problem, const HeldRows& rows, int level, const D
                     .gap = margin * problem.total,
                     .bids = static_cast<double>(market.bids() - bids)});
     const bool settled = bids > 0 && margin < kCoarsestMargin * scale &&
-                         market.outdated(earlier, margin) <= kSettled;
+                         market.outdated(earlier, margin) <= kSettled * squareness(rows);
     const double finest = std::max(kFinestMargin * scale, kResolved * largest_finite(market.g()));
     if (settled || rises == kMostRises || !(margin > finest)) break;
     earlier = market.holdings();

@@ -2,7 +2,9 @@
 
 #include "transport/auction.hpp"
 #include "transport/augment.hpp"
+#include "transport/repeats.hpp"
 #include "transport/sorted.hpp"
+#include "transport/vertex.hpp"
 
 namespace maskopt::transporting {
 namespace {
@@ -12,8 +14,9 @@ using Layout = HeldRows::Layout;
 // The most rows and columns together of a small problem, and of a small assignment.
 constexpr Offset kSmall = 300;
 constexpr Offset kSmallAssignment = 1024;
-// With fewer, shortest paths are done before an order is found.
+// With fewer, the problem is solved before an order or a repeat is found.
 constexpr Offset kWorthSorting = 80;
+constexpr Offset kWorthMerging = 256;
 // Rows that allow no more pairs than this on average leave little for pricing to save.
 constexpr Offset kFewPairs = 64;
 // A copy of computed costs takes at most 256 MiB.
@@ -59,6 +62,21 @@ std::optional<Iterate> by_sorting(const Problem& problem, const RowCosts& costs,
   return by_auction(problem, costs, masses, level, duals, gap / problem.total);
 }
 
+std::optional<Iterate> by_merging(const Problem& problem, const RowCosts& costs,
+                                  const Masses& masses, int level) {
+  if (!costs.dense() || nodes_of(masses) < kWorthMerging) return std::nullopt;
+  const HeldRows rows(costs, masses, Layout::as_given, problem.team);
+  const std::optional<Repeats> repeats = find_repeats(rows, problem.team);
+  if (!repeats) return std::nullopt;
+  problem.record("merge", 0, {.level = static_cast<double>(level)});
+  const RowCosts merged(Scores(repeats->costs), false, problem.team);
+  const Masses sums = repeats->copies.sum(masses);
+  const Vertex vertex =
+      finish(problem, merged, sums,
+             by_auction(problem, merged, sums, level, {}, kFirstMargin * merged.scale()));
+  return spread(vertex.plan, vertex.duals.g, repeats->copies, rows, problem.team);
+}
+
 std::optional<Iterate> by_paths(const Problem& problem, const RowCosts& costs, const Masses& masses,
                                 int level) {
   if (!costs.dense() || !can_hold(costs)) return std::nullopt;
@@ -90,6 +108,9 @@ std::optional<Iterate> direct_start(const Problem& problem, const RowCosts& cost
     return found;
   }
   if (auto found = by_paths(problem, costs, masses, level)) return found;
+  if (costs.stored && costs.tied()) {
+    if (auto found = by_merging(problem, costs, masses, level)) return found;
+  }
   const bool sparse =
       costs.allowed <= kFewPairs * std::max(masses.source.size(), masses.target.size());
   if (!is_small(masses) && !(sparse && can_hold(costs))) return std::nullopt;
@@ -98,8 +119,11 @@ std::optional<Iterate> direct_start(const Problem& problem, const RowCosts& cost
 
 Iterate robust_start(const Problem& problem, const RowCosts& costs) {
   const Masses& masses = problem.masses;
-  if (auto found = costs.stored ? std::nullopt : by_sorting(problem, costs, masses, 0)) {
-    return *found;
+  if (!costs.stored) {
+    if (auto found = by_sorting(problem, costs, masses, 0)) return *found;
+  }
+  if (!costs.stored || !costs.tied()) {
+    if (auto found = by_merging(problem, costs, masses, 0)) return *found;
   }
   return by_auction(problem, costs, masses, 0, {}, kFirstMargin * costs.scale());
 }

@@ -11,7 +11,7 @@ namespace {
 
 // The tree rules out far fewer other distances than squared ones. Up to so many of them, an auction
 // is quicker.
-constexpr Offset kMostAuctioned = Offset{1} << 21;
+constexpr Offset kMostAuctioned = Offset{1} << 22;
 
 struct Level {
   const Table& sources;

@@ -36,10 +36,10 @@ constexpr int kMostHalvings = 40;
 // Holding columns to their ceilings costs a pass, which entropy repays only after so many halvings.
 constexpr int kManyFailures = 32;
 constexpr double kRounding = 8 * std::numeric_limits<double>::epsilon();
-// A full step that leaves this share of the slope is going down the tail of an exponential, one
-// temperature at a time. It is then tried that many times as long.
-constexpr double kTailSlope = 0.3;
-constexpr double kTailStretch = 3;
+// A quadratic plan with so many edges for each row and column is far from a vertex, and a barrier
+// would be slow on it. It gets that many times the steps.
+constexpr Offset kThick = 8;
+constexpr int kThickPatience = 4;
 // So many steps that gain neither value nor residual mean that rounding has the last word.
 constexpr int kIdleSteps = 30;
 
@@ -60,7 +60,9 @@ Regularised Newton::converge(VectorXd g, const Goal& goal, bool last) {
   at_ = evaluate(g_);
   double best = kInfinity;
   double highest = at_.value;
-  for (int idle = 0, steps = 0; idle < kIdleSteps && steps < goal.most_steps; ++steps) {
+  for (int idle = 0, steps = 0; idle < kIdleSteps; ++steps) {
+    const bool thick = quadratic_ && at_.curvature.size() > kThick * (problem_.rows + problem_.cols);
+    if (steps / (thick ? kThickPatience : 1) >= goal.most_steps) break;
     if (at_.residual <= goal.tolerance && !(last && rough_)) break;
     // The switch to float64 is made one step early, which saves a pass.
     const double floor = std::max(rough_limit(), last ? goal.tolerance : 0);
@@ -99,16 +101,7 @@ void Newton::step() {
   const auto edges = static_cast<double>(at_.curvature.size());
   const linalg::SchurSolution move = direction();
   const VectorXd& target = problem_.masses.target;
-  const double slope = (target - at_.column_sums).dot(move.columns);
   const double length = search(move);
-  if (!quadratic_ && length == 1 && before < kFirstSampling &&
-      (target - at_.column_sums).dot(move.columns) > kTailSlope * slope) {
-    VectorXd g = g_ + (kTailStretch - 1) * move.columns;
-    if (Evaluation at = evaluate(g); at.residual < at_.residual) {
-      g_ = std::move(g);
-      at_ = std::move(at);
-    }
-  }
   damping_ = std::clamp(damping_ * (length == 1 ? 0.5 : 2 / length), kLeastDamping, 1e3);
   rate_ = std::min(1.0, at_.residual / before);
   const bool unhindered = before < sampling_ || damping_ == kLeastDamping;
