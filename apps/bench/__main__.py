@@ -14,6 +14,7 @@ from . import (
     layer_cases,
     option_cases,
     transport_cases,
+    transport_survey,
 )
 from .families import SYNTHETIC, Family
 from .measure import THREADS
@@ -25,6 +26,7 @@ CASES = {
 }
 CASES |= {case.name: case for case in block_cases.cases(None)}
 CASES |= {case.name: case for case in (*hypergraph_cases.CASES, *layer_cases.CASES)}
+CASES |= {case.name: case for case in transport_survey.CASES}
 
 
 def parse_arguments() -> argparse.Namespace:

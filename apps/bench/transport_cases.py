@@ -13,7 +13,7 @@ import maskopt
 
 from . import transport_peers as peers
 from .families import Family, dense_scores
-from .measure import THREADS, best_time, in_new_process, peak_megabytes, report, timed
+from .measure import THREADS, Timed, best_time, in_new_process, peak_megabytes, report, timed
 from .table import Case, Row, Table, Target, duration
 from .transport_peers import Array, Peer
 
@@ -49,10 +49,16 @@ def solve(**problem: Any) -> maskopt.TransportResult:
     return result
 
 
-def race(name: str, problem: dict[str, Any], run_peer: Callable[[], Peer]) -> Row:
+def time_solve(name: str, problem: dict[str, Any]) -> Timed[float]:
     report(name)
-    ours = best_time(lambda: solve(**problem).transport_cost)
-    peer = run_peer()
+    return best_time(lambda: solve(**problem).transport_cost)
+
+
+def race(name: str, problem: dict[str, Any], run_peer: Callable[[], Peer]) -> Row:
+    return compare(name, problem, time_solve(name, problem), run_peer())
+
+
+def compare(name: str, problem: dict[str, Any], ours: Timed[float], peer: Peer) -> Row:
     cost = ours.value
     agreement = ENTROPIC_AGREEMENT if "entropy" in problem else AGREEMENT
     if peer.finished and abs(cost - peer.objective) > agreement * abs(cost):

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
+from scipy.sparse import csgraph
 
 from .measure import THREADS, best_time, timed
 
 Array = NDArray[Any]
 
 NO_CAP = 2**62
+# A cost this large stands for a forbidden pair.
+STAND_IN = 1e8
 # A Sinkhorn that needs more sweeps than this is stopped, and its time is a lower bound.
 MOST_SWEEPS = 4000
 MOST_BATCH_SWEEPS = 400
@@ -50,11 +53,46 @@ def fastest_assignment(cost: Array) -> Peer:
         "lap": lambda: lap.lapjv(wide)[1],
         "lapjv": lambda: lapjv.lapjv(cost)[0],
     }
+    return _fastest_of(solvers, wide)
+
+
+def fastest_dense(cost: Array, source: Array | None, target: Array | None) -> Peer:
+    """POT, and the assignment solvers if they apply. A large finite cost forbids a pair for them."""
+    usable = cost < STAND_IN
+    cost = np.where(usable, cost, np.ptp(cost[usable]) * len(cost) + cost[usable].max())
+    if source is not None and target is not None:
+        return pot_emd(cost, source, target)
+    found = [pot_emd(cost, *(np.full(side, 1 / side) for side in cost.shape))]
+    if cost.shape[0] == cost.shape[1]:
+        found.append(fastest_assignment(cost))
+    return min(found, key=lambda peer: peer.seconds)
+
+
+def fastest_matching(cost: Any) -> Peer:
+    """For a square CSR matrix of positive costs."""
+    import lap
+
+    size = cost.shape[0]
+    solvers: dict[str, Callable[[], Array]] = {
+        "SciPy": lambda: csgraph.min_weight_full_bipartite_matching(cost)[1],
+        "lap": lambda: lap.lapmod(size, cost.data, cost.indptr, cost.indices)[1],
+    }
+    return _fastest_of(solvers, cost)
+
+
+def pot_on_line(sources: Array, targets: Array, metric: str) -> Peer:
+    import ot
+
+    run = best_time(lambda: ot.emd_1d(sources, targets, metric=metric, dense=False, log=True))
+    return Peer("POT", run.seconds, float(run.value[1]["cost"]))
+
+
+def _fastest_of(solvers: dict[str, Callable[[], Array]], cost: Any) -> Peer:
+    """Each solver gives the column of every row."""
     runs = {name: best_time(solve) for name, solve in solvers.items()}
     name = min(runs, key=lambda each: runs[each].seconds)
-    return Peer(
-        name, runs[name].seconds, float(wide[np.arange(len(cost)), runs[name].value].mean())
-    )
+    chosen = cost[np.arange(cost.shape[0]), runs[name].value]
+    return Peer(name, runs[name].seconds, float(chosen.mean()))
 
 
 def _seconds(solve: Callable[[], Any]) -> float:

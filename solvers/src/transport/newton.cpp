@@ -35,7 +35,6 @@ constexpr int kMostCgSteps = 500;
 constexpr int kMostHalvings = 40;
 // Holding columns to their ceilings costs a pass, which entropy repays only after so many halvings.
 constexpr int kManyFailures = 32;
-constexpr double kRounding = 8 * std::numeric_limits<double>::epsilon();
 // A quadratic plan with so many edges for each row and column is far from a vertex, and a barrier
 // would be slow on it. It gets that many times the steps.
 constexpr Offset kThick = 8;
@@ -61,7 +60,8 @@ Regularised Newton::converge(VectorXd g, const Goal& goal, bool last) {
   double best = kInfinity;
   double highest = at_.value;
   for (int idle = 0, steps = 0; idle < kIdleSteps; ++steps) {
-    const bool thick = quadratic_ && at_.curvature.size() > kThick * (problem_.rows + problem_.cols);
+    const bool thick =
+        quadratic_ && at_.curvature.size() > kThick * (problem_.rows + problem_.cols);
     if (steps / (thick ? kThickPatience : 1) >= goal.most_steps) break;
     if (at_.residual <= goal.tolerance && !(last && rough_)) break;
     // The switch to float64 is made one step early, which saves a pass.
@@ -155,9 +155,7 @@ double Newton::search(const linalg::SchurSolution& move) {
     VectorXd g = g_ + length * move.columns;
     // An empty column has no curvature, and would fly far past the first pair that can fill it.
     if (quadratic_ || failures_ > kManyFailures) {
-      const VectorXd f = at_.f + length * move.rows;
-      // Rounded down, or a large offset in the costs would hold g below its optimum.
-      g = g.cwiseMin(dual_.ceilings(f - kRounding * f.cwiseAbs(), weight_));
+      g = g.cwiseMin(dual_.ceilings(at_.lift + length * move.rows, weight_));
     }
     Evaluation at = evaluate(g);
     const VectorXd gradient = target - at.column_sums;

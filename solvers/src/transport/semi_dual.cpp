@@ -86,11 +86,12 @@ SemiDual::RowShare SemiDual::share(Index i, const Row& row, const Real* g, doubl
   const double mass = masses_.source[i];
   if (!quadratic_) {
     const auto [least, sum] = linalg::soft_min(row, {costs_.sign, weight, costs_.least[i]}, g, out);
-    if (!(sum > 0)) return {0, 0, 0, 0};
+    if (!(sum > 0)) return {};
     const double factor = mass / sum;
-    return {least + weight * std::log(factor), least, factor, weight * mass};
+    const double f = least + weight * std::log(factor);
+    return {f, f - costs_.least[i], least, factor, weight * mass};
   }
-  if (row.length == 0) return {0, 0, 0, 0};
+  if (row.length == 0) return {};
   Eigen::Map<Eigen::ArrayX<Real>> gains(out, row.length);
   std::visit(
       [&, base = costs_.least[i], sign = costs_.sign](const auto* values) {
@@ -99,13 +100,13 @@ SemiDual::RowShare SemiDual::share(Index i, const Row& row, const Real* g, doubl
       },
       row.values);
   const Real top = gains.maxCoeff();
-  if (!std::isfinite(top)) return {0, 0, 0, 0};
+  if (!std::isfinite(top)) return {};
   gains -= top;
   const double least = costs_.least[i] - top;
   const double level = project(std::span(out, row.length), weight * mass);
   // As shares of the row, whose squares cannot underflow.
   const double squares = (gains / (weight * mass)).square().sum();
-  return {least - level, least, 1 / weight, squares * (weight * mass) * mass / 2};
+  return {least - level, -top - level, least, 1 / weight, squares * (weight * mass) * mass / 2};
 }
 
 template <class Real>
@@ -116,7 +117,8 @@ Evaluation SemiDual::evaluate_as(const VectorXd& g, double weight, double sampli
   const std::vector<Real> potential(g.begin(), g.end());
   Eigen::MatrixX<Real> sums = Eigen::MatrixX<Real>::Zero(source.cols(), blocks.count);
   VectorXd penalties = VectorXd::Zero(source.rows());
-  Evaluation at{zero_potentials(masses_.source), zero_potentials(masses_.source)};
+  const VectorXd unset = VectorXd::Zero(source.rows());
+  Evaluation at{unset, unset, unset};
   const std::vector<double> zeros(sampling > 0 ? source.cols() : 0);
   const linalg::Prices no_prices(zeros);
   const Index shifts = std::min(kNoiseShifts, source.rows());
@@ -136,8 +138,9 @@ Evaluation SemiDual::evaluate_as(const VectorXd& g, double weight, double sampli
       const Row row = shortlist ? shortlist->of(i, whole, weight * masses_.source[i]) : whole;
       const RowShare own = masses_.source[i] > 0
                                ? share(i, row, potential.data(), weight, weights.data())
-                               : RowShare{-kInfinity, -kInfinity, 0, 0};
+                               : RowShare{-kInfinity, -kInfinity, -kInfinity, 0, 0};
       at.f[i] = own.f;
+      at.lift[i] = own.lift;
       at.least[i] = own.least;
       penalties[i] = own.penalty;
       if (own.factor > 0) {
@@ -199,21 +202,28 @@ VectorXd column_step(const VectorXd& target, const VectorXd& sums, double temper
   return step;
 }
 
-VectorXd SemiDual::ceilings(const VectorXd& f, double weight) const {
+VectorXd SemiDual::ceilings(const VectorXd& lift, double weight) const {
   const linalg::Blocks blocks = costs_.blocks();
   const double* target = masses_.target.data();
+  // An offset up to this size rounds away little that the potentials hold.
+  const double harmless = 16 * largest_finite(lift);
   const double heaviest = masses_.target.maxCoeff();
   Eigen::MatrixXd least = Eigen::MatrixXd::Constant(masses_.target.size(), blocks.count, kInfinity);
   team_.run(blocks.count, [&](int b) {
     double* own = least.col(b).data();
     costs_.source->visit_range(blocks.begin(b), blocks.end(b), [&](Index i, const Row& row) {
       const double mass = masses_.source[i];
-      if (mass >= heaviest) return lower_columns(row, costs_.sign, f[i], own);
+      const double base = costs_.least[i];
+      if (mass == 0 || base == kInfinity) return;
+      if (mass >= heaviest && std::abs(base) <= harmless) {
+        return lower_columns(row, costs_.sign, base + lift[i], own);
+      }
       std::visit(
           [&](const auto* values) {
             for (Index at = 0; at < row.length; ++at) {
               const Index j = row.column(at);
-              const double bar = mass >= target[j] ? costs_.sign * values[at] - f[i] : kInfinity;
+              const double bar =
+                  mass >= target[j] ? costs_.sign * values[at] - base - lift[i] : kInfinity;
               own[j] = std::min(own[j], bar);
             }
           },

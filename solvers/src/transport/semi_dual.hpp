@@ -9,6 +9,8 @@ namespace maskopt::transporting {
 
 struct Evaluation {
   VectorXd f;
+  /// f less each row's least cost, with the digits that an offset in the costs takes from f.
+  VectorXd lift;
   VectorXd least;  ///< Each row's least cost − g.
   VectorXd column_sums;
   double value = 0;
@@ -39,9 +41,9 @@ class SemiDual {
   /// One pass over all pairs. `weight` is that of the regulariser.
   [[nodiscard]] Evaluation evaluate(const VectorXd& g, double weight, const Pass& pass);
 
-  /// The g at which a column's best pair with a heavier row, whose potential
-  /// is held at `f`, carries the column's whole mass.
-  [[nodiscard]] VectorXd ceilings(const VectorXd& f, double weight) const;
+  /// The g at which a column's best pair with a heavier row, whose potential is held at that
+  /// `lift`, carries the column's whole mass.
+  [[nodiscard]] VectorXd ceilings(const VectorXd& lift, double weight) const;
 
   /// Shows the plan's rows from `first` up to `last`, leaving out those without mass.
   void visit(const VectorXd& g, double weight, Index first, Index last,
@@ -50,6 +52,7 @@ class SemiDual {
  private:
   struct RowShare {
     double f;
+    double lift;
     double least;
     double factor;
     double penalty;  ///< The row's part of what the regulariser takes off the dual.
