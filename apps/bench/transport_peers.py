@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from scipy import optimize
 from scipy.sparse import csgraph
 
+from .kinds import STAND_IN
 from .measure import THREADS, best_time, timed
 
 Array = NDArray[Any]
 
 NO_CAP = 2**62
-# A cost this large stands for a forbidden pair.
-STAND_IN = 1e8
+
 # A Sinkhorn that needs more sweeps than this is stopped, and its time is a lower bound.
 MOST_SWEEPS = 4000
 MOST_BATCH_SWEEPS = 400
@@ -58,7 +58,7 @@ def fastest_assignment(cost: Array) -> Peer:
 
 def fastest_dense(cost: Array, source: Array | None, target: Array | None) -> Peer:
     """POT, and the assignment solvers if they apply. A large finite cost forbids a pair for them."""
-    usable = cost < STAND_IN
+    usable = cost < -STAND_IN
     cost = np.where(usable, cost, np.ptp(cost[usable]) * len(cost) + cost[usable].max())
     if source is not None and target is not None:
         return pot_emd(cost, source, target)
