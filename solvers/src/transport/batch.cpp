@@ -32,6 +32,20 @@ void require_room(const Problem& problem, const RowCosts& costs, Index items) {
                  "without a cap on its density, the entropic plan");
 }
 
+/// What threads could share of an item. Waking them for less only risks waiting for a busy core.
+Offset shared_work(const Costs& costs, const TransportOptions& options, Offset pairs) {
+  // The exact methods for small and sparse problems run on one thread.
+  constexpr Offset kPairsPerExactShare = 16;
+  const auto* scores = std::get_if<Scores>(&costs);
+  if (const auto* sparse =
+          scores != nullptr ? std::get_if<Scores::Sparse>(&scores->storage()) : nullptr) {
+    pairs = std::ssize(sparse->pattern.columns);
+  }
+  if (regulariser_weight(options) > 0) return pairs;
+  const bool on_line = scores == nullptr && std::get<Points>(costs).sources.cols == 1;
+  return on_line ? 0 : pairs / kPairsPerExactShare;
+}
+
 /// With no mass the plan is empty, and any feasible potentials prove it.
 TransportResult empty_plan(const Problem& problem, const RowCosts& costs) {
   TransportResult result;
@@ -79,8 +93,9 @@ TransportResult transport(std::span<const Costs> batch, const TransportOptions& 
   }
   TransportResult all;
   all.trace.columns = Iteration::columns();
+  const Offset work = batch.empty() ? 0 : shared_work(batch[0], options, pairs);
   Stack stack(batch, options, pairs, all);
-  auto results = solve_items(monitor, pairs, all, [&](Index item, const Team& team, Log& log) {
+  auto results = solve_items(monitor, work, all, [&](Index item, const Team& team, Log& log) {
     Problem problem(batch[item], options, item, monitor.items(), team, log);
     try {
       return solve(problem, stack.room_for(item), monitor.items() - item);

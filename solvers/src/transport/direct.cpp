@@ -14,9 +14,10 @@ using Layout = HeldRows::Layout;
 // The most rows and columns together of a small problem, and of a small assignment.
 constexpr Offset kSmall = 300;
 constexpr Offset kSmallAssignment = 1024;
-// With fewer, the problem is solved before an order or a repeat is found.
+// With fewer, the problem is solved before an order is found.
 constexpr Offset kWorthSorting = 80;
-constexpr Offset kWorthMerging = 256;
+// Nor are fewer pairs worth a search for repeats.
+constexpr Offset kWorthMerging = 1 << 15;
 // Rows that allow no more pairs than this on average leave little for pricing to save.
 constexpr Offset kFewPairs = 64;
 // A copy of computed costs takes at most 256 MiB.
@@ -64,7 +65,7 @@ std::optional<Iterate> by_sorting(const Problem& problem, const RowCosts& costs,
 
 std::optional<Iterate> by_merging(const Problem& problem, const RowCosts& costs,
                                   const Masses& masses, int level) {
-  if (!costs.dense() || nodes_of(masses) < kWorthMerging) return std::nullopt;
+  if (!costs.dense() || costs.source->pairs() < kWorthMerging) return std::nullopt;
   const HeldRows rows(costs, masses, Layout::as_given, problem.team);
   const std::optional<Repeats> repeats = find_repeats(rows, problem.team);
   if (!repeats) return std::nullopt;
@@ -108,12 +109,13 @@ std::optional<Iterate> direct_start(const Problem& problem, const RowCosts& cost
     return found;
   }
   if (auto found = by_paths(problem, costs, masses, level)) return found;
-  if (costs.stored && costs.tied()) {
-    if (auto found = by_merging(problem, costs, masses, level)) return found;
-  }
   const bool sparse =
       costs.allowed <= kFewPairs * std::max(masses.source.size(), masses.target.size());
-  if (!is_small(masses) && !(sparse && can_hold(costs))) return std::nullopt;
+  const bool bids = is_small(masses) || (sparse && can_hold(costs));
+  if (bids || (costs.stored && costs.tied())) {
+    if (auto found = by_merging(problem, costs, masses, level)) return found;
+  }
+  if (!bids) return std::nullopt;
   return by_auction(problem, costs, masses, level, {}, kFirstMargin * costs.scale());
 }
 

@@ -9,8 +9,8 @@ namespace maskopt::transporting {
 namespace {
 
 // Sweeps that leave more of the mass misplaced have missed the costs' scale, and Newton steps from
-// there would stall. Attention heads stay below it.
-constexpr double kMostMisplaced = 0.36;
+// there would stall. Most attention heads stay below it.
+constexpr double kMostMisplaced = 0.45;
 
 /// The groups of the next coarser level, if the options ask for one.
 std::optional<Grouping> choose_groups(const Problem& problem, const Costs& costs,

@@ -14,6 +14,8 @@ constexpr double kCoarseBarrier = 1e-2;
 constexpr double kEnoughResidual = 0.03;
 // Nor is another step worth taking for fewer new edges a row than this.
 constexpr double kFewAdded = 0.006;
+// Steps that stall below this residual still leave pivots less to do than an auction would have.
+constexpr double kPivotsResidual = 0.1;
 // Steps between two pricings. A search of the tree costs more than a scan of a thousand columns.
 constexpr int kPriceEvery = 2;
 constexpr int kSpatialPriceEvery = 3;
@@ -25,10 +27,10 @@ constexpr int kColdStalled = 32;
 /// Whether the residual is above what attention heads leave after so many steps.
 bool is_behind(int step, double residual) {
   constexpr int kFirstJudged = 3;
-  constexpr int kMostSteps = 24;
-  constexpr double kFirstResidual = 3;
-  constexpr double kRate = 0.6;
-  const double usual = kEnoughResidual + kFirstResidual * std::pow(kRate, step);
+  constexpr int kMostSteps = 22;
+  constexpr double kFirstResidual = 5;
+  constexpr double kRate = 0.65;
+  const double usual = kPivotsResidual + kFirstResidual * std::pow(kRate, step);
   return step >= kMostSteps || (step >= kFirstJudged && residual > usual);
 }
 
@@ -43,8 +45,7 @@ bool follow_central_path(const Problem& problem, const Pairs& pairs, const Masse
   const double goal = level == 0 ? kFinestBarrier : kCoarseBarrier;
   const int period = pairs.spatial() ? kSpatialPriceEvery : kPriceEvery;
   double milestone = kInfinity;
-  bool arrived = false;
-  for (int step = 1, halved = 0; !arrived && step <= halved + patience; ++step) {
+  for (int step = 1, halved = 0; step <= halved + patience; ++step) {
     Iteration record{.level = static_cast<double>(level), .added = 0, .pruned = 0};
     path.step(problem.options.preconditioner, record);
     const bool near = path.progress() < goal && path.residual() < kEnoughResidual;
@@ -52,8 +53,8 @@ bool follow_central_path(const Problem& problem, const Pairs& pairs, const Masse
     const double done = std::log(path.progress()) / std::log(goal);
     problem.record("newton", std::ldexp(done > 0 ? 0.8 * std::min(done, 1.0) : 0, -2 * level),
                    record);
-    arrived = near && record.added <= kFewAdded * iterate.edges.rows();
-    if (impatient && !arrived && is_behind(step, path.residual())) break;
+    if (near && record.added <= kFewAdded * iterate.edges.rows()) break;
+    if (impatient && is_behind(step, path.residual())) break;
     if (path.progress() < milestone / 2 && path.progress() > goal / 100) {
       milestone = path.progress();
       halved = step;
@@ -65,7 +66,7 @@ bool follow_central_path(const Problem& problem, const Pairs& pairs, const Masse
   // Costs near the limits of float64 can overflow a step. What follows needs only finite duals.
   if (std::isfinite(weighted_sum(masses.source, iterate.duals.f) +
                     weighted_sum(masses.target, iterate.duals.g))) {
-    return arrived;
+    return path.residual() < kPivotsResidual;
   }
   iterate.duals = start;
   return false;

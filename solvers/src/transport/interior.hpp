@@ -18,7 +18,8 @@ struct Iterate {
 /// Takes damped Newton steps from `iterate`, adding edges by pricing and pruning those that stay
 /// empty, until the residuals and the gap are small enough for a lift or, on level 0, for pivots.
 /// Edges that are judged empty are left with a mass of 0.
-/// Returns false if the steps stalled before that or, if `impatient`, fell behind the usual pace.
+/// If `impatient`, the steps also end once they fall behind the usual pace. Returns whether the
+/// marginals are near enough for pivots to finish soon.
 bool follow_central_path(const Problem& problem, const Pairs& pairs, const Masses& masses,
                          int level, Iterate& iterate, bool impatient = false);
 
