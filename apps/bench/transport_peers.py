@@ -57,7 +57,7 @@ def fastest_assignment(cost: Array) -> Peer:
 
 
 def fastest_dense(cost: Array, source: Array | None, target: Array | None) -> Peer:
-    """POT, and the assignment solvers if they apply. A large finite cost forbids a pair for them."""
+    """POT, and the assignment solvers if they apply. For them a large cost forbids a pair."""
     usable = cost < -STAND_IN
     cost = np.where(usable, cost, np.ptp(cost[usable]) * len(cost) + cost[usable].max())
     if source is not None and target is not None:
