@@ -53,7 +53,8 @@ class Polled : public Source {
   void visit(std::span<const Index> rows, const linalg::RowVisitor& visitor) const override {
     Offset read = 0;
     inner_->visit(rows, [&](Index i, const Row& row) {
-      if ((read += row.length) > kPairsPerPoll) {
+      read += row.length;
+      if (read > kPairsPerPoll) {
         read = 0;
         team_.poll();
       }
