@@ -16,6 +16,7 @@ from . import (
     option_cases,
     scaling,
     transport_cases,
+    transport_survey,
 )
 from .families import SYNTHETIC, Family
 from .measure import THREADS
@@ -29,6 +30,7 @@ def all_cases(data: Path | None = None, plot: Path | None = None) -> dict[str, C
         *option_cases.CASES,
         *balance_survey.CASES,
         *transport_cases.CASES,
+        *transport_survey.CASES,
         *block_cases.cases(data),
         *hypergraph_cases.CASES,
         *layer_cases.CASES,

@@ -35,6 +35,10 @@ constexpr int kMostCgSteps = 500;
 constexpr int kMostHalvings = 40;
 // Holding columns to their ceilings costs a pass, which entropy repays only after so many halvings.
 constexpr int kManyFailures = 32;
+// A quadratic plan with so many edges for each row and column is far from a vertex, and a barrier
+// would be slow on it. It gets that many times the steps.
+constexpr Offset kThick = 8;
+constexpr int kThickPatience = 4;
 // So many steps that gain neither value nor residual mean that rounding has the last word.
 constexpr int kIdleSteps = 30;
 
@@ -55,7 +59,10 @@ Regularised Newton::converge(VectorXd g, const Goal& goal, bool last) {
   at_ = evaluate(g_);
   double best = kInfinity;
   double highest = at_.value;
-  for (int idle = 0, steps = 0; idle < kIdleSteps && steps < goal.most_steps; ++steps) {
+  for (int idle = 0, steps = 0; idle < kIdleSteps; ++steps) {
+    const bool thick =
+        quadratic_ && at_.curvature.size() > kThick * (problem_.rows + problem_.cols);
+    if (steps / (thick ? kThickPatience : 1) >= goal.most_steps) break;
     if (at_.residual <= goal.tolerance && !(last && rough_)) break;
     // The switch to float64 is made one step early, which saves a pass.
     const double floor = std::max(rough_limit(), last ? goal.tolerance : 0);
@@ -93,18 +100,20 @@ void Newton::step() {
   const double before = at_.residual;
   const auto edges = static_cast<double>(at_.curvature.size());
   const linalg::SchurSolution move = direction();
+  const VectorXd& target = problem_.masses.target;
   const double length = search(move);
   damping_ = std::clamp(damping_ * (length == 1 ? 0.5 : 2 / length), kLeastDamping, 1e3);
   rate_ = std::min(1.0, at_.residual / before);
   const bool unhindered = before < sampling_ || damping_ == kLeastDamping;
   if (rate_ > kSlowRate && unhindered) sampling_ = std::max(sampling_ / 4, kFinestSampling);
-  const double gap = weighted_sum(at_.column_sums, g_) - weighted_sum(problem_.masses.target, g_);
+  const double gap = weighted_sum(at_.column_sums, g_) - weighted_sum(target, g_);
   problem_.record("newton", share_done(problem_, at_.residual),
                   {.active_edges = edges,
                    .primal_residual = at_.residual,
                    .gap = std::abs(gap),
                    .step = length,
                    .cg_steps = static_cast<double>(move.steps),
+                   .forest = 1,
                    .sigma_max = move.coupling});
 }
 
@@ -145,8 +154,9 @@ double Newton::search(const linalg::SchurSolution& move) {
   for (int halving = 0; halving < kMostHalvings; ++halving, length /= 2) {
     VectorXd g = g_ + length * move.columns;
     // An empty column has no curvature, and would fly far past the first pair that can fill it.
-    if (quadratic_ || failures_ > kManyFailures)
-      g = g.cwiseMin(dual_.ceilings(at_.f + length * move.rows, weight_));
+    if (quadratic_ || failures_ > kManyFailures) {
+      g = g.cwiseMin(dual_.ceilings(at_.lift + length * move.rows, weight_));
+    }
     Evaluation at = evaluate(g);
     const VectorXd gradient = target - at.column_sums;
     const double gain = at.value - at_.value;

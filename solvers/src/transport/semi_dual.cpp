@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "maskopt/linalg/least.hpp"
 #include "maskopt/linalg/random.hpp"
 #include "maskopt/linalg/scan.hpp"
 #include "maskopt/linalg/soft_min.hpp"
@@ -42,6 +43,41 @@ double project(std::span<Real> gains, double amount) {
   return level;
 }
 
+/// Cuts a row down to the pairs that a quadratic plan might use, which are usually very few.
+class Shortlist {
+ public:
+  Shortlist(const RowCosts& costs, const VectorXd& g)
+      : costs_(costs),
+        g_(g),
+        signed_g_(costs.sign * g),
+        prices_(span_of(signed_g_)),
+        hits_(costs.source->longest_row()),
+        values_(hits_.values.size()) {}
+
+  /// No pair with mass lies more than `reach` above the row's least cost − g.
+  Row of(Index i, const Row& row, double reach) {
+    constexpr double kRounding = 16 * std::numeric_limits<double>::epsilon();
+    const double sign = costs_.sign;
+    const double least = two_least(row, sign, g_.data()).least;
+    reach += kRounding * (std::abs(least) + std::abs(costs_.least[i]));
+    if (!std::isnormal(reach)) return row;
+    scan(row, prices_, {sign * least, -sign / reach, true}, -1.001F, hits_);
+    if (2 * Offset{hits_.count} > row.length) return row;
+    const auto positions = std::span(hits_.positions).first(hits_.count);
+    costs_.source->Source::exact(i, row, positions, values_.data());
+    for (Index& at : positions) at = row.column(at);
+    return {static_cast<const double*>(values_.data()), positions.data(), hits_.count};
+  }
+
+ private:
+  const RowCosts& costs_;
+  const VectorXd& g_;
+  VectorXd signed_g_;
+  linalg::Prices prices_;
+  linalg::Hits hits_;
+  linalg::Buffer<double> values_;
+};
+
 }  // namespace
 
 template <class Real>
@@ -50,11 +86,12 @@ SemiDual::RowShare SemiDual::share(Index i, const Row& row, const Real* g, doubl
   const double mass = masses_.source[i];
   if (!quadratic_) {
     const auto [least, sum] = linalg::soft_min(row, {costs_.sign, weight, costs_.least[i]}, g, out);
-    if (!(sum > 0)) return {0, 0, 0, 0};
+    if (!(sum > 0)) return {};
     const double factor = mass / sum;
-    return {least + weight * std::log(factor), least, factor, weight * mass};
+    const double f = least + weight * std::log(factor);
+    return {f, f - costs_.least[i], least, factor, weight * mass};
   }
-  if (row.length == 0) return {0, 0, 0, 0};
+  if (row.length == 0) return {};
   Eigen::Map<Eigen::ArrayX<Real>> gains(out, row.length);
   std::visit(
       [&, base = costs_.least[i], sign = costs_.sign](const auto* values) {
@@ -63,13 +100,13 @@ SemiDual::RowShare SemiDual::share(Index i, const Row& row, const Real* g, doubl
       },
       row.values);
   const Real top = gains.maxCoeff();
-  if (!std::isfinite(top)) return {0, 0, 0, 0};
+  if (!std::isfinite(top)) return {};
   gains -= top;
   const double least = costs_.least[i] - top;
   const double level = project(std::span(out, row.length), weight * mass);
   // As shares of the row, whose squares cannot underflow.
   const double squares = (gains / (weight * mass)).square().sum();
-  return {least - level, least, 1 / weight, squares * (weight * mass) * mass / 2};
+  return {least - level, -top - level, least, 1 / weight, squares * (weight * mass) * mass / 2};
 }
 
 template <class Real>
@@ -80,7 +117,8 @@ Evaluation SemiDual::evaluate_as(const VectorXd& g, double weight, double sampli
   const std::vector<Real> potential(g.begin(), g.end());
   Eigen::MatrixX<Real> sums = Eigen::MatrixX<Real>::Zero(source.cols(), blocks.count);
   VectorXd penalties = VectorXd::Zero(source.rows());
-  Evaluation at{zero_potentials(masses_.source), zero_potentials(masses_.source)};
+  const VectorXd unset = VectorXd::Zero(source.rows());
+  Evaluation at{unset, unset, unset};
   const std::vector<double> zeros(sampling > 0 ? source.cols() : 0);
   const linalg::Prices no_prices(zeros);
   const Index shifts = std::min(kNoiseShifts, source.rows());
@@ -94,11 +132,15 @@ Evaluation SemiDual::evaluate_as(const VectorXd& g, double weight, double sampli
     Eigen::ArrayXf odds(sampling > 0 ? source.longest_row() : 0);
     std::optional<linalg::Hits> hits;
     if (sampling > 0) hits.emplace(source.longest_row());
-    source.visit_range(first, last, [&](Index i, const Row& row) {
+    std::optional<Shortlist> shortlist;
+    if (quadratic_) shortlist.emplace(costs_, g);
+    source.visit_range(first, last, [&](Index i, const Row& whole) {
+      const Row row = shortlist ? shortlist->of(i, whole, weight * masses_.source[i]) : whole;
       const RowShare own = masses_.source[i] > 0
                                ? share(i, row, potential.data(), weight, weights.data())
-                               : RowShare{-kInfinity, -kInfinity, 0, 0};
+                               : RowShare{-kInfinity, -kInfinity, -kInfinity, 0, 0};
       at.f[i] = own.f;
+      at.lift[i] = own.lift;
       at.least[i] = own.least;
       penalties[i] = own.penalty;
       if (own.factor > 0) {
@@ -160,19 +202,28 @@ VectorXd column_step(const VectorXd& target, const VectorXd& sums, double temper
   return step;
 }
 
-VectorXd SemiDual::ceilings(const VectorXd& f, double weight) const {
+VectorXd SemiDual::ceilings(const VectorXd& lift, double weight) const {
   const linalg::Blocks blocks = costs_.blocks();
   const double* target = masses_.target.data();
+  // An offset up to this size rounds away little that the potentials hold.
+  const double harmless = 16 * largest_finite(lift);
+  const double heaviest = masses_.target.maxCoeff();
   Eigen::MatrixXd least = Eigen::MatrixXd::Constant(masses_.target.size(), blocks.count, kInfinity);
   team_.run(blocks.count, [&](int b) {
     double* own = least.col(b).data();
     costs_.source->visit_range(blocks.begin(b), blocks.end(b), [&](Index i, const Row& row) {
       const double mass = masses_.source[i];
+      const double base = costs_.least[i];
+      if (mass == 0 || base == kInfinity) return;
+      if (mass >= heaviest && std::abs(base) <= harmless) {
+        return lower_columns(row, costs_.sign, base + lift[i], own);
+      }
       std::visit(
           [&](const auto* values) {
             for (Index at = 0; at < row.length; ++at) {
               const Index j = row.column(at);
-              const double bar = mass >= target[j] ? costs_.sign * values[at] - f[i] : kInfinity;
+              const double bar =
+                  mass >= target[j] ? costs_.sign * values[at] - base - lift[i] : kInfinity;
               own[j] = std::min(own[j], bar);
             }
           },
@@ -188,8 +239,11 @@ void SemiDual::visit(const VectorXd& g, double weight, Index first, Index last,
                      const PlanVisitor& visitor) const {
   linalg::Buffer<double> weights(costs_.source->longest_row() + linalg::kSoftPadding);
   const VectorXd ones = VectorXd::Ones(g.size());
-  costs_.source->visit_range(first, last, [&](Index i, const Row& row) {
+  std::optional<Shortlist> shortlist;
+  if (quadratic_) shortlist.emplace(costs_, g);
+  costs_.source->visit_range(first, last, [&](Index i, const Row& whole) {
     if (masses_.source[i] == 0) return;
+    const Row row = shortlist ? shortlist->of(i, whole, weight * masses_.source[i]) : whole;
     const double factor = share(i, row, g.data(), weight, weights.data()).factor;
     if (factor > 0)
       visitor(i, row, {static_cast<const double*>(weights.data()), factor, ones.data()});
