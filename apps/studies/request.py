@@ -1,0 +1,33 @@
+"""What the command line asks of a study."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from . import data
+from .folder import Folder
+
+Settings = TypeVar("Settings", bound=Any)
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Path | None
+    """None for the quick form, which generates its data."""
+    out: Path
+    longer: float = 1.0
+
+    def settings(self, full: Settings, quick: Settings) -> Settings:
+        """Each is a dataclass with a `schedule`."""
+        chosen = quick if self.data is None else full
+        longer: Settings = replace(chosen, schedule=chosen.schedule.lengthened(self.longer))
+        return longer
+
+    def texts(self) -> dict[str, str]:
+        return data.generated_text() if self.data is None else data.read_wikitext(self.data)
+
+    def images(self) -> dict[str, data.Images]:
+        return data.generated_images() if self.data is None else data.read_cifar(self.data)
+
+    def folder(self, settings: Any, data_digest: str) -> Folder:
+        return Folder(self.out, {**asdict(settings), "data": data_digest})
