@@ -37,7 +37,7 @@ class Settings:
 
 
 FULL = Settings(
-    Schedule(shared_steps=4000, shared_rate=3e-3, steps=600, rates=(1e-4, 3e-4, 1e-3)),
+    Schedule(shared_steps=4000, shared_rate=3e-3, steps=300, rates=(1e-4, 3e-4, 1e-3)),
     vocabulary=2048,
     dim=128,
     tokens=1024,

@@ -2,6 +2,7 @@
 
 import ctypes
 import multiprocessing
+import pickle
 import re
 import statistics
 import time
@@ -57,7 +58,8 @@ def peak_megabytes(call: Callable[[], object]) -> float:
     That counts the solvers' C++ and NumPy arrays, which PyTorch's profiler would miss. The call
     must pickle, as it runs in a process whose heap no training has filled with holes.
     """
-    return _worker().submit(_peak_megabytes, call).result()
+    # The pool's own pickler would move tensors to shared memory, from under their NumPy views.
+    return _worker().submit(_peak_megabytes, pickle.dumps(call)).result()
 
 
 @cache
@@ -71,7 +73,8 @@ def _prepare_worker() -> None:
     ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _PAGE_BYTES)
 
 
-def _peak_megabytes(call: Callable[[], object]) -> float:
+def _peak_megabytes(pickled: bytes) -> float:
+    call = pickle.loads(pickled)
     call()
     ctypes.CDLL(None).malloc_trim(0)
     if DEVICE.type == "cuda":

@@ -79,7 +79,7 @@ class WordModel(Transformer):
 
 
 class PatchModel(Transformer):
-    """Takes an enlarged image too, whose patches then lie closer together."""
+    """Gives logits for each patch. The patches of an enlarged image lie closer together."""
 
     def __init__(self, dim: int) -> None:
         super().__init__(dim)
@@ -95,7 +95,7 @@ class PatchModel(Transformer):
         angles = (torch.cartesian_prod(steps, steps)[..., None] * frequencies).flatten(1)
         places = self.place(torch.cat([angles.sin(), angles.cos()], 1))
         tokens = self.embed(patches.flatten(2).mT).float() + places
-        return self.classify(self.encode(tokens, angles).mean(1))
+        return self.classify(self.encode(tokens, angles))
 
 
 def attention_inputs(model: Any, *inputs: Tensor) -> list[list[Tensor]]:

@@ -97,6 +97,11 @@ class Words:
 
 @dataclass(frozen=True)
 class Pictures:
+    """Each patch learns to name the image's class, and the patches' mean logits decide.
+
+    A model that is trained on that mean does nearly as well without attention.
+    """
+
     images: dict[str, Images]
     dim: int
     batch: int
@@ -115,17 +120,17 @@ class Pictures:
         drawn = rng.integers(len(self.images["train"].labels), size=self.batch)
         pixels, labels = self.examples("train", torch.from_numpy(drawn))
         pixels[::2] = pixels[::2].flip(3)
-        return cross_entropy(model(pixels), labels)
+        return _loss_by_patch(model(pixels), labels)
 
     shared_loss = loss
 
     def validation_loss(self, model: Any) -> float:
-        return float(cross_entropy(*self._predictions(model, "valid", self.valid_images)))
+        return float(_loss_by_patch(*self._predictions(model, "valid", self.valid_images)))
 
     def accuracy(self, model: Any, count: int) -> float:
         """In per cent, on the first test images."""
         scores, labels = self._predictions(model, "test", count)
-        return 100 * float((scores.argmax(1) == labels).double().mean())
+        return 100 * float((scores.mean(1).argmax(1) == labels).double().mean())
 
     def examples(self, split: str, at: Tensor | slice) -> tuple[Tensor, Tensor]:
         """Pixels from −2 to 2, and labels."""
@@ -138,3 +143,7 @@ class Pictures:
             raise StudyError(f"there are {len(labels)} {split} images, but {count} are needed")
         with torch.no_grad(), mixed_precision():
             return torch.cat([model(each) for each in pixels.split(self.batch)]).float(), labels
+
+
+def _loss_by_patch(scores: Tensor, labels: Tensor) -> Tensor:
+    return cross_entropy(scores.flatten(0, 1), labels.repeat_interleave(scores.shape[1]))
