@@ -24,7 +24,7 @@ Masks = NDArray[np.bool_]
 _COPIES = 16
 _INDEX_BYTES = 4
 
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
 
 
 class Product(NamedTuple):

@@ -163,7 +163,9 @@ class Transport:
             return None
         masses = logits(query[:, :, :: self.sample_every], key).softmax(3).mean(2)
         own, rest = masses[..., : self.own_masses], masses[..., self.own_masses :]
-        return torch.cat([own, rest.mean(2, keepdim=True).expand_as(rest)], 2) if rest.numel() else own
+        return (
+            torch.cat([own, rest.mean(2, keepdim=True).expand_as(rest)], 2) if rest.numel() else own
+        )
 
 
 def load_figures(masks: Sequence[mt.SparseMask], global_keys: int) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """Balanced masks beside top-w and random ones, in small language models at equal non-zeros."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,9 @@ from .report import Report, dots, percent_change
 from .request import Request
 from .tasks import Words
 from .training import SEEDS, Schedule, Trainer, new_optimizer, take_step
+
+# Next-token prediction learns from every position, so it takes this share of the shared steps.
+_CAUSAL_SHARE = 0.375
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ FULL = Settings(
     measured_windows=4,
 )
 QUICK = Settings(
-    Schedule(shared_steps=60, shared_rate=1e-2, steps=2, rates=(1e-3,)),
+    Schedule(shared_steps=80, shared_rate=1e-2, steps=2, rates=(1e-3,)),
     vocabulary=32,
     dim=32,
     tokens=128,
@@ -99,7 +102,10 @@ def _compare(
     def attention(seed: int) -> Attend | None:
         return methods(settings, task.causal, seed)[method]
 
-    trainer = Trainer(folder, task, settings.schedule)
+    schedule = settings.schedule
+    if task.causal:
+        schedule = replace(schedule, shared_steps=round(_CAUSAL_SHARE * schedule.shared_steps))
+    trainer = Trainer(folder, task, schedule)
     model = trainer.adapted(method, attention, seed)
     name = f"{task.name}, {method}, seed {seed}"
     windows = task.windows("test", settings.test_windows)

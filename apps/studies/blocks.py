@@ -18,7 +18,7 @@ from .attention import Dense, logits
 from .data import digest
 from .folder import Folder
 from .model import LAYERS, Layers, attention_inputs
-from .report import Report, curves, log_scale
+from .report import Report, curves
 from .request import Request
 from .tasks import Pictures
 from .training import SEEDS, Schedule, Trainer
@@ -102,7 +102,9 @@ class MeanOverMask:
             return masks.float() @ value / masks.sum(3, keepdim=True).clamp(min=1)
         plans = [first_terms(joined(each), self.terms) for each in masks.numpy(force=True)]
         groups = zip(value.flatten(1, 2).chunk(len(plans)), plans, strict=True)
-        return torch.cat([mt.message_passing(*each, reduce="mean") for each in groups]).view_as(value)
+        return torch.cat([mt.message_passing(*each, reduce="mean") for each in groups]).view_as(
+            value
+        )
 
 
 def study(request: Request) -> Report:
@@ -158,7 +160,9 @@ def _accuracies(
         model.attention = exact if terms is None else [replace(each, terms=terms) for each in exact]
         name = f"{family}, {terms} terms, {images} images, seed {seed}"
         accuracy = folder.once(name, partial(task.accuracy, model, images))
-        rows.append({"mask": family, "images": images, "L": terms, "seed": seed, "accuracy %": accuracy})
+        rows.append(
+            {"mask": family, "images": images, "L": terms, "seed": seed, "accuracy %": accuracy}
+        )
     model.attention = exact
     return rows
 
@@ -174,7 +178,13 @@ def _learnt(task: Pictures, model: Any, settings: Settings) -> list[dict[str, An
 
 def _report(folder: Folder, costs: Any, accuracies: Any) -> Report:
     report = Report(folder)
-    cells = {"output error": ".0e", "µs": ".0f±", "mask kB": ".1f±", "peak kB": ".0f", "set-up ms": ".0f"}
+    cells = {
+        "output error": ".0e",
+        "µs": ".0f±",
+        "mask kB": ".1f±",
+        "peak kB": ".0f",
+        "set-up ms": ".0f",
+    }
     report.table("Exact products", costs[costs["L"].isna()], ["mask", "method"], cells)
 
     keys = ["mask", "L", "seed"]

@@ -57,7 +57,9 @@ class Transformer(nn.Module):  # type: ignore[misc]
     def encode(self, tokens: Tensor, angles: Tensor) -> Tensor:
         """`angles` is [tokens, pairs of a head's coordinates]."""
         turns = torch.polar(torch.ones_like(angles), angles)
-        kinds = self.attention if isinstance(self.attention, Sequence) else [self.attention] * LAYERS
+        kinds = (
+            self.attention if isinstance(self.attention, Sequence) else [self.attention] * LAYERS
+        )
         for layer, attend in zip(self.layers, kinds, strict=True):
             tokens = layer(tokens, turns, attend)
         return self.norm(tokens)

@@ -99,16 +99,14 @@ def _mask_cases(settings: Settings, kind: type[Pretrained], tokens: int) -> list
 
 
 def _transport_cases(settings: Settings, sinks: int, tokens: int) -> list[Case]:
-    cases = [
-        Case(method, attend, sparsity=sparsity)
-        for sparsity in settings.sparsities
-        for method, attend in {
-            "sliding window": Fixed(tokens // sparsity),
-            "top-w": Top(tokens // sparsity),
-            "transport": Transport(1 / sparsity),
-            "transport, own masses": Transport(1 / sparsity, tokens),
-        }.items()
-    ]
+    cases = []
+    for sparsity in settings.sparsities:
+        cases += [
+            Case("sliding window", Fixed(tokens // sparsity), sparsity=sparsity),
+            Case("top-w", Top(tokens // sparsity), sparsity=sparsity),
+            Case("transport", Transport(1 / sparsity), sparsity=sparsity),
+            Case("transport, own masses", Transport(1 / sparsity, tokens), sparsity=sparsity),
+        ]
     default = settings.sparsities[0]
     at_default = partial(Case, sparsity=default)
     return [

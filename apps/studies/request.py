@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from . import data
+from .data import Images, generated_images, generated_text, read_cifar, read_wikitext
 from .folder import Folder
 
 Settings = TypeVar("Settings", bound=Any)
@@ -24,10 +24,10 @@ class Request:
         return longer
 
     def texts(self) -> dict[str, str]:
-        return data.generated_text() if self.data is None else data.read_wikitext(self.data)
+        return generated_text() if self.data is None else read_wikitext(self.data)
 
-    def images(self) -> dict[str, data.Images]:
-        return data.generated_images() if self.data is None else data.read_cifar(self.data)
+    def images(self) -> dict[str, Images]:
+        return generated_images() if self.data is None else read_cifar(self.data)
 
     def folder(self, settings: Any, data_digest: str) -> Folder:
         return Folder(self.out, {**asdict(settings), "data": data_digest})

@@ -36,16 +36,16 @@ def steps_by_start(
         ("exact", "cold"): _solves(enlarged, {"hierarchy": "tree", "lift": False}),
         ("exact", "lifted from a coarse plan"): _solves(enlarged, {"hierarchy": "tree"}),
     }
-    return [{"plan": plan, "start": start, **_counts(starts[plan, start])} for plan, start in starts]
+    return [
+        {"plan": plan, "start": start, **_counts(starts[plan, start])} for plan, start in starts
+    ]
 
 
 def _solves(heads: Heads, options: dict[str, Any]) -> list[Any]:
     queries, keys = (each.flatten(0, 1).numpy(force=True) for each in heads[:2])
-    masses = dict.fromkeys(("source", "target"), np.ones(keys.shape[1]))
-    return [
-        partial(maskopt.transport, queries=query, keys=key, threads=1, **masses, **options)
-        for query, key in zip(queries, keys, strict=True)
-    ]
+    masses = np.ones(keys.shape[1])
+    solve = partial(maskopt.transport, source=masses, target=masses, threads=1, **options)
+    return [partial(solve, queries=q, keys=k) for q, k in zip(queries, keys, strict=True)]
 
 
 def _counts(solves: list[Any]) -> dict[str, float]:

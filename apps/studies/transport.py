@@ -160,7 +160,9 @@ def _steps(task: Pictures, model: Any, rate: float) -> list[dict[str, Any]]:
     take_step(model, new_optimizer(model, rate), task.loss, np.random.default_rng(0))
     # At 64 tokens an exact plan takes no Newton steps.
     enlarged = _heads(task, model, slice(1), enlargement=2)[-1]
-    return steps_by_start(_heads(task, model, same)[-1], *earlier, enlarged, model.attention.density)
+    return steps_by_start(
+        _heads(task, model, same)[-1], *earlier, enlarged, model.attention.density
+    )
 
 
 def _report(folder: Folder, results: Any, costs: Any, steps: Any) -> Report:

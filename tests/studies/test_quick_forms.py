@@ -1,19 +1,9 @@
 """Each study from its command line to its report."""
 
 import pytest
-import torch
 from PIL import Image
-
 from studies import training
 from studies.__main__ import main
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 def run(study, out):
@@ -87,7 +77,9 @@ def test_pretrained_and_its_resumption(tmp_path, monkeypatch):
         main(["pretrained", "--quick", "--out", str(tmp_path), "--longer", "2"])
 
 
-@pytest.mark.parametrize("arguments", [[], ["--quick", "--longer", "0"], ["--quick", "--longer", "nan"]])
+@pytest.mark.parametrize(
+    "arguments", [[], ["--quick", "--longer", "0"], ["--quick", "--longer", "nan"]]
+)
 def test_bad_arguments_are_refused(arguments, tmp_path):
     with pytest.raises(SystemExit, match="2"):
         main(["balanced", "--out", str(tmp_path), *arguments])

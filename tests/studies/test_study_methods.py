@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-
 from studies import balanced, measure
 from studies.attention import Dense, Top, Transport, logits, sinkhorn, written_out
 from studies.blocks import MeanOverMask

@@ -2,7 +2,6 @@ from functools import partial
 
 import pytest
 import torch
-
 from studies import data, training
 from studies.folder import Folder, StudyError
 from studies.model import WordModel
