@@ -1,7 +1,7 @@
 """Balanced masks beside top-w and random ones, in small language models at equal non-zeros."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,9 +21,6 @@ from .request import Request
 from .tasks import Words
 from .training import SEEDS, Schedule, Trainer, new_optimizer, take_step
 
-# Next-token prediction learns from every position, so it takes this share of the shared steps.
-_CAUSAL_SHARE = 0.375
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -40,19 +37,19 @@ class Settings:
 
 
 FULL = Settings(
-    Schedule(shared_steps=4000, shared_rate=3e-3, steps=300, rates=(1e-4, 3e-4, 1e-3)),
+    Schedule(shared_steps=1500, shared_rate=3e-3, steps=100, rates=(1e-4, 5e-4)),
     vocabulary=2048,
     dim=128,
     tokens=1024,
     width=64,
     window=8,
     global_keys=2,
-    valid_windows=24,
-    test_windows=120,
-    measured_windows=4,
+    valid_windows=12,
+    test_windows=40,
+    measured_windows=3,
 )
 QUICK = Settings(
-    Schedule(shared_steps=80, shared_rate=1e-2, steps=2, rates=(1e-3,)),
+    Schedule(shared_steps=60, shared_rate=1e-2, steps=2, rates=(1e-3,)),
     vocabulary=32,
     dim=32,
     tokens=128,
@@ -102,10 +99,7 @@ def _compare(
     def attention(seed: int) -> Attend | None:
         return methods(settings, task.causal, seed)[method]
 
-    schedule = settings.schedule
-    if task.causal:
-        schedule = replace(schedule, shared_steps=round(_CAUSAL_SHARE * schedule.shared_steps))
-    trainer = Trainer(folder, task, schedule)
+    trainer = Trainer(folder, task, settings.schedule)
     model = trainer.adapted(method, attention, seed)
     name = f"{task.name}, {method}, seed {seed}"
     windows = task.windows("test", settings.test_windows)

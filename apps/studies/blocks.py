@@ -53,7 +53,7 @@ FULL = Settings(
     batch=32,
     valid_images=500,
     test_images=2000,
-    decomposed_images=200,
+    decomposed_images=100,
 )
 QUICK = Settings(
     Schedule(shared_steps=15, shared_rate=1e-2, steps=1, rates=(1e-3,)),

@@ -47,7 +47,7 @@ FULL = Settings(
     Schedule(shared_steps=0, shared_rate=0.0, steps=16, rates=(3e-3,)),
     width=64,
     tokens={"GPT-2": 1024, "BERT": 512},
-    windows={"GPT-2": 4, "BERT": 6},
+    windows={"GPT-2": 4, "BERT": 4},
     caps=(2, 4, 8, 16),
     sparsities=(8, 4, 16),
 )
@@ -94,7 +94,8 @@ def _mask_cases(settings: Settings, kind: type[Pretrained], tokens: int) -> list
         *(balanced("balanced + sinks", cap, global_keys=sinks) for cap in caps[:3]),
         balanced("balanced + sinks + window", caps[0], global_keys=sinks, window=width // 8),
         Case("dense", Dense(causal), tuned=True),
-        balanced("balanced", caps[0])._replace(tuned=True),
+        # Even loads cost BERT too little to need this remedy.
+        *([balanced("balanced", caps[0])._replace(tuned=True)] if causal else []),
     ]
 
 
