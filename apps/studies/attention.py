@@ -18,7 +18,7 @@ from .device import mixed_precision
 
 # On shorter sequences PyTorch's fused kernel is faster in float32.
 _LEAST_TOKENS_FOR_BFLOAT16 = 256
-# Enough for the swap to transport to cost little, and each is paid for again in the backward pass.
+# Each sweep is paid for again in the backward pass, and the second stage makes up the rest.
 _SINKHORN_SWEEPS = 3
 # Keeps the scale of a key that no query wants finite.
 _LEAST_SUM = 1e-9

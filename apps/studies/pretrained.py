@@ -27,7 +27,9 @@ from .training import SEEDS, Schedule, Trainer
 _CHARACTERS = 1_300_000
 # Masks are inspected in every so-manyth layer.
 _LAYER_STRIDE = 3
+# Sampled key masses come from every so-manyth query.
 _QUERY_SAMPLE = 8
+_SWEPT_BY_DENSITY = ("sliding window", "top-w", "transport", "transport, own masses")
 
 
 @dataclass(frozen=True)
@@ -217,11 +219,13 @@ def _report(folder: Folder, results: Any) -> Report:
                 level = rows.loc[rows["method"] == method, "perplexity / dense"].mean()
                 axes.axhline(level, color=style[:2], linestyle=style[2:], label=method)
             _finish(axes, model)
+        panels[0].legend(fontsize="small")
     with report.plot("pretrained-transport", 1) as axes:
-        swept = swapped.groupby("kind")["1 / density"].transform("nunique")
-        rows = swapped[swapped["1 / density"].notna() & (swept >= min(swept.max(), 2))]
+        rows = swapped[swapped["kind"].isin(_SWEPT_BY_DENSITY)].dropna(subset="1 / density")
         curves(axes, rows, "1 / density", "perplexity / dense", by="kind")
         _finish(axes, "BERT")
+        axes.figure.set_figwidth(6.4)
+        axes.figure.legend(loc="outside right center")
     return report
 
 

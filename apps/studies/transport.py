@@ -61,6 +61,9 @@ class Method(NamedTuple):
     after_sinkhorn: bool = False
     """Whether the shared stage has Sinkhorn's attention in place of softmax."""
 
+    def for_seed(self, _: int) -> Attend | None:
+        return self.attend
+
 
 def methods(sparsity: int) -> dict[str, Method]:
     return {
@@ -84,9 +87,8 @@ def study(request: Request) -> Report:
         for name, method in methods(settings.sparsity).items():
             task = scaled if method.after_sinkhorn else plain
             trainer = Trainer(folder, task, settings.schedule)
-            attention = partial(lambda attend, _: attend, method.attend)
-            model = trainer.adapted(name, attention, seed)
-            rate = trainer.best_rate(name, attention)
+            model = trainer.adapted(name, method.for_seed, seed)
+            rate = trainer.best_rate(name, method.for_seed)
             label = f"{name}, seed {seed}"
             accuracy = folder.once(label, partial(task.accuracy, model, settings.test_images))
             figures = folder.once(f"{label}, figures", partial(_figures, task, model))
