@@ -24,6 +24,7 @@ Masks = NDArray[np.bool_]
 _COPIES = 16
 _INDEX_BYTES = 4
 
+# At import, so that it holds in the process that measures memory too.
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
 
 

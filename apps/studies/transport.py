@@ -189,5 +189,7 @@ def _report(folder: Folder, results: Any, costs: Any, steps: Any) -> Report:
         dots(accuracy, results, "accuracy %")
         curves(memory, costs, "tokens", "peak MB")
         log_scale(memory)
-        memory.legend()
+        # Room for the legend.
+        memory.set_ylim(top=2 * memory.get_ylim()[1])
+        memory.legend(fontsize="small")
     return report
