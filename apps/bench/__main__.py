@@ -11,6 +11,7 @@ from . import (
     balance_cases,
     balance_survey,
     block_cases,
+    file_cases,
     hypergraph_cases,
     layer_cases,
     option_cases,
@@ -34,6 +35,7 @@ def all_cases(data: Path | None = None, plot: Path | None = None) -> dict[str, C
         *block_cases.cases(data),
         *hypergraph_cases.CASES,
         *layer_cases.CASES,
+        *file_cases.CASES,
         scaling.case(plot),
     )
     return {case.name: case for case in cases}

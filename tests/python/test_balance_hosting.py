@@ -1,8 +1,5 @@
 """The solver as a guest in someone else's process: limits, signals, threads and forks."""
 
-import subprocess
-import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,29 +8,9 @@ import pytest
 
 import maskopt
 from balance_oracles import assert_optimal, assert_same_mask, gaussian, hot_scores
+from scripts import HANG_SECONDS, run_script
 
 SCORES = hot_scores(0, 600, 500)
-# Far beyond any script below. It only keeps a hang from stalling the suite.
-HANG_SECONDS = 120
-PRELUDE = """
-import os, resource, signal, sys, threading
-import numpy as np
-import maskopt
-rng = np.random.default_rng(0)
-scores = rng.standard_normal((600, 500))
-"""
-
-
-def run_script(body):
-    """Runs code in a new interpreter, which must succeed in silence, and returns what it prints."""
-    done = subprocess.run(
-        [sys.executable, "-c", PRELUDE + textwrap.dedent(body)],
-        capture_output=True,
-        text=True,
-        timeout=HANG_SECONDS,
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
 
 
 def long_problem():

@@ -1,8 +1,5 @@
 """Plans, γ₂ and the mask tools in someone else's process: limits, signals, threads and forks."""
 
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,28 +7,7 @@ import pytest
 
 import maskopt
 from block_masks import noise, window
-
-# Far beyond any script below. It only keeps a hang from stalling the suite.
-HANG_SECONDS = 120
-PRELUDE = """
-import math, os, resource, signal
-import numpy as np
-from scipy import sparse
-import maskopt
-rng = np.random.default_rng(0)
-"""
-
-
-def run_script(body):
-    """Runs code in a new interpreter, which must succeed in silence, and returns what it prints."""
-    done = subprocess.run(
-        [sys.executable, "-c", PRELUDE + textwrap.dedent(body)],
-        capture_output=True,
-        text=True,
-        timeout=HANG_SECONDS,
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
+from scripts import run_script
 
 
 def long_top_w(**limits):

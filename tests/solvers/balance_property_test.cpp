@@ -1,21 +1,16 @@
-#include <cstdlib>
 #include <random>
-#include <string>
 
 #include "balance_oracle.hpp"
+#include "dice.hpp"
 
 namespace maskopt::oracle {
 namespace {
 
-/// MASKOPT_TRIALS multiplies the number of random problems.
-unsigned trials(unsigned usual) {
-  const char* factor = std::getenv("MASKOPT_TRIALS");  // NOLINT(concurrency-mt-unsafe)
-  return usual * (factor == nullptr ? 1 : std::stoul(factor));
-}
+using testing::trials;
 
-class Dice {
+class Instances {
  public:
-  explicit Dice(unsigned seed) : random_(seed) {}
+  explicit Instances(unsigned seed) : random_(seed) {}
 
   int below(int limit) { return static_cast<int>(random_() % limit); }
 
@@ -87,12 +82,12 @@ class Dice {
 };
 
 /// Solves the instance as float32, float64 or a list of edges, and sometimes from wild prices.
-BalanceResult solve(Instance& instance, Dice& dice) {
+BalanceResult solve(Instance& instance, Instances& instances) {
   BalanceOptions options = instance.options();
-  const Eigen::MatrixXd prices = dice.gaussian(1, static_cast<int>(instance.scores.cols())) *
-                                 std::pow(10.0, 10 * dice.below(3));
-  if (dice.below(6) == 0) options.warm_start = {prices.data(), instance.min_load.size()};
-  const int storage = dice.below(3);
+  const Eigen::MatrixXd prices = instances.gaussian(1, static_cast<int>(instance.scores.cols())) *
+                                 std::pow(10.0, 10 * instances.below(3));
+  if (instances.below(6) == 0) options.warm_start = {prices.data(), instance.min_load.size()};
+  const int storage = instances.below(3);
   if (storage == 0) return balance(instance.scores, options);
   if (storage == 1) {
     const Eigen::MatrixXf narrow = instance.scores.cwiseMin(1e38).cast<float>();
@@ -116,11 +111,11 @@ BalanceResult solve(Instance& instance, Dice& dice) {
 }
 
 TEST_CASE("tiny problems have the optimum that brute force finds") {
-  for (unsigned seed = 0; seed < trials(3000); ++seed) {
+  for (int seed = 0; seed < trials(3000); ++seed) {
     CAPTURE(seed);
-    Dice dice(seed);
-    Instance instance = dice.instance(5, 4);
-    const BalanceResult result = solve(instance, dice);
+    Instances instances(seed);
+    Instance instance = instances.instance(5, 4);
+    const BalanceResult result = solve(instance, instances);
     const double best = brute_force(instance, 0, std::vector<int>(instance.min_load.size()));
     if (best == kForbidden) {
       check_infeasible(instance, result);
@@ -132,14 +127,14 @@ TEST_CASE("tiny problems have the optimum that brute force finds") {
 }
 
 TEST_CASE("larger problems come with a proof, one way or the other") {
-  unsigned solved = 0;
-  for (unsigned seed = 0; seed < trials(600); ++seed) {
+  int solved = 0;
+  for (int seed = 0; seed < trials(600); ++seed) {
     CAPTURE(seed);
-    Dice dice(seed);
+    Instances instances(seed);
     const auto [rows, keys] =
         std::vector<std::pair<int, int>>{{30, 30}, {200, 200}, {1500, 12}, {12, 1500}}[seed % 4];
-    Instance instance = dice.instance(rows, keys);
-    const BalanceResult result = solve(instance, dice);
+    Instance instance = instances.instance(rows, keys);
+    const BalanceResult result = solve(instance, instances);
     if (result.status == Status::infeasible) {
       check_infeasible(instance, result);
     } else {
@@ -151,12 +146,12 @@ TEST_CASE("larger problems come with a proof, one way or the other") {
 }
 
 TEST_CASE("queries and keys too many to multiply at once are balanced over all pairs") {
-  Dice dice(1);
-  const Eigen::MatrixXf distinct = dice.gaussian(2400, 16).cast<float>();
+  Instances instances(1);
+  const Eigen::MatrixXf distinct = instances.gaussian(2400, 16).cast<float>();
   for (const int kinds : {2400, 40, 1}) {
     CAPTURE(kinds);
     const Eigen::ArrayXi tokens =
-        Eigen::ArrayXi::NullaryExpr(2400, [&] { return dice.below(kinds); });
+        Eigen::ArrayXi::NullaryExpr(2400, [&] { return instances.below(kinds); });
     const Eigen::MatrixXf queries = distinct(tokens, Eigen::all).array() + 0.5F;
     const Eigen::MatrixXf keys = distinct(tokens, Eigen::all).rowwise().reverse();
     const std::vector<int> eight(2400, 8);

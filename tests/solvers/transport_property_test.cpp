@@ -1,9 +1,9 @@
 // Every answer comes with a proof, and these check it on all pairs with arithmetic of their own.
 #include <doctest/doctest.h>
 
-#include <cstdlib>
 #include <numeric>
 
+#include "dice.hpp"
 #include "transport_cases.hpp"
 
 namespace maskopt::oracle {
@@ -11,11 +11,7 @@ namespace {
 
 using Table = TransportCase::Table;
 
-/// MASKOPT_TRIALS multiplies the number of random problems.
-unsigned trials(unsigned usual) {
-  const char* factor = std::getenv("MASKOPT_TRIALS");  // NOLINT(concurrency-mt-unsafe)
-  return usual * (factor == nullptr ? 1 : std::stoul(factor));
-}
+using testing::trials;
 
 /// Most problems are tiny, and a few are large enough for each method to have its turn.
 int longest_side(unsigned seed, int large) {
@@ -104,7 +100,7 @@ std::vector<double> wild_start(TransportCase& problem) {
 }
 
 TEST_CASE("random exact plans prove themselves") {
-  for (unsigned seed = 0; seed < trials(2000); ++seed) {
+  for (int seed = 0; seed < trials(2000); ++seed) {
     CAPTURE(seed);
     TransportCase problem(seed, longest_side(seed, 400));
     const std::vector<double> start = wild_start(problem);
@@ -123,7 +119,7 @@ TEST_CASE("random exact plans prove themselves") {
 }
 
 TEST_CASE("random regularised plans meet their optimality conditions") {
-  for (unsigned seed = 0; seed < trials(2000); ++seed) {
+  for (int seed = 0; seed < trials(2000); ++seed) {
     CAPTURE(seed);
     TransportCase problem(seed + (1U << 31U), longest_side(seed, 120));
     const std::vector<double> start = wild_start(problem);
