@@ -217,3 +217,11 @@ def test_a_member_that_claims_more_than_the_archive_holds(cli: Program) -> None:
     done = cli.run("balance --scores s.npz --width 1", CAPS)
     assert done.returncode == 2
     assert "s.npz: member 's' is damaged: it claims 4000000000 bytes" in done.stderr
+
+
+@pytest.mark.usefixtures("inputs")
+def test_a_small_plan_with_a_huge_shape(cli: Program) -> None:
+    np.savez("plan.npz", **dict(np.load("plan.npz")) | {"shape": [6_000_000, 20]})
+    done = cli.run("aggregate plan.npz values.npy", CAPS)
+    assert done.returncode == 2
+    assert "plan.npz: a shape of 6000000 x 20 needs" in done.stderr

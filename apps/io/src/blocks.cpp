@@ -28,6 +28,10 @@ PlanMembers read_plan_members(const std::string& path, const ReadOptions& option
     if (!member) continue;
     reading(path, [&] {
       const Shared<std::int64_t> list = as_integers<std::int64_t>(member->elements, name.c_str());
+      // A plan takes memory for every row and column, however few its file lists.
+      if (name == "shape" && list.size() == 2) {
+        check_sides(static_cast<double>(list[0]), static_cast<double>(list[1]));
+      }
       members[name].assign(list.begin(), list.end());
     });
   }
