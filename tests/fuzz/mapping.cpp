@@ -30,7 +30,7 @@ void require_memory(double bytes, const char* what) {
 
 // A plan holds its products, which reading never compiles.
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
-linalg::SumProgram::SumProgram(Schedule /*schedule*/) {}
+linalg::SumProgram::SumProgram(Schedule /*schedule*/, const Team& /*team*/) {}
 
 void linalg::Team::assemble(int /*threads*/, const Poll& poll,
                             const std::function<void(const Team&)>& body) {
