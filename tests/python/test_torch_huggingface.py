@@ -115,7 +115,7 @@ def test_the_caps_are_looser_and_a_decoder_exempts_a_key_if_there_is_room(name, 
     def out(**more):
         return layers.use_balanced_attention(model, **options, **more)(text)[0]
 
-    cap = (2 if name == "bert" else 4) * options["width"]
+    cap = 4 * options["width"]
     assert torch.equal(out(), out(global_keys=exempt, max_load=cap))
     assert "window" in options or not torch.equal(out(), out(max_load=None))
 

@@ -15,8 +15,7 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 
 _NAME = "maskopt"
 # In widths. Pretrained heads load a few keys heavily, and tighter caps cost GPT-2 and BERT dearly.
-_DECODER_CAP = 4
-_ENCODER_CAP = 2
+_CAP = 4
 # Beside any of these, an encoder's loads are left as `balanced_attention` has them.
 _LOAD_OPTIONS = frozenset({"min_load", "max_load", "most_even", "classes", "allowed"})
 
@@ -46,17 +45,17 @@ class _Layer:
         width, window = given["width"], given.get("window")
         widths = [width] if isinstance(width, int) else torch.as_tensor(width).flatten().tolist()
         if not causal:
-            return {"max_load": _ENCODER_CAP * max(widths), **given}
+            return {"max_load": _CAP * max(widths), **given}
         # A decoder's heads rest on its first key, which is exempt if that leaves a key to choose.
         exempt = int(min(widths) > (1 if window is None else window + 2))
-        return {"global_keys": exempt, "max_load": _DECODER_CAP * max(widths), **given}
+        return {"global_keys": exempt, "max_load": _CAP * max(widths), **given}
 
 
 def use_balanced_attention(model: Model, width: Any, **options: Any) -> Model:
     """Makes every attention layer call `balanced_attention` with these options.
 
-    A decoder follows the causal rule, by default with `global_keys=1` and `max_load=4 * width`.
-    An encoder has `max_load=2 * width` by default, and even loads with `max_load=None`.
+    By default `max_load` is 4 × `width`; None gives an encoder even loads. A decoder follows the
+    causal rule, by default with `global_keys=1`.
     `model.set_attn_implementation("sdpa")` switches back.
     """
     return _switch(model, _Layer(balanced_attention, {"width": width, **options}))
