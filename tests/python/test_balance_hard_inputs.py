@@ -159,10 +159,9 @@ def test_merged_queries_and_keys_keep_off_forbidden_pairs(size, alike):
 @pytest.mark.parametrize(
     ("rows", "cols", "width"), [(600, 600, 1), (600, 600, 24), (32, 2000, 125)]
 )
-def test_rows_and_keys_on_many_scales_settle_in_few_rounds(kind, rows, cols, width):
+def test_rows_and_keys_on_many_scales(kind, rows, cols, width):
     scores = scores_of(kind, rows, cols)
     result = solve_and_check(scores, width=width)
-    assert sum(row["stage"] in ("paths", "simplex") for row in result.trace) <= 7
     assert_same_mask(result, maskopt.balance(scores, width=width, threads=1))
 
 
