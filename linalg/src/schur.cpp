@@ -137,8 +137,8 @@ class Forest {
     values_ << VectorXd::Zero(rows_), residual;
     for (const Link& link : links_) values_[link.parent] -= link.share * values_[link.node];
     values_.array() *= inverse_.array();
-    for (auto next = links_.rbegin(); next != links_.rend(); ++next) {
-      const Link& link = *next;
+    for (std::size_t at = links_.size(); at-- > 0;) {
+      const Link& link = links_[at];
       values_[link.node] -= link.share * values_[link.parent];
     }
     out = values_.tail(residual.size());

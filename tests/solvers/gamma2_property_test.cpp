@@ -90,8 +90,8 @@ TEST_CASE("random matrices: both bounds on gamma2 hold, and meet") {
     REQUIRE(result.lower * total <=
             (1 + 1e-15L) * trace_norm(given.cwiseProduct(root_p.lazyProduct(root_q.transpose()))));
     REQUIRE((total > 0 || result.lower == 0));
-    REQUIRE(result.upper >=
-            longest_row(u) * longest_row(v) + longest_row(given - u.lazyProduct(v.transpose())));
+    const Wide error = u.cols() == 0 ? given : Wide(given - u.lazyProduct(v.transpose()));
+    REQUIRE(result.upper >= longest_row(u) * longest_row(v) + longest_row(error));
     const bool met = result.upper - result.lower <= options.tolerance * result.lower;
     REQUIRE(met == (result.status == Status::optimal));
     CHECK((met || options.rank));

@@ -77,7 +77,7 @@ std::optional<Kinds> kinds_of_rows(const Problem& problem) {
     const Index end = std::min(problem.rows(), first + kRowsPerLook);
     source.visit_range(first, end, [&](Index i, const linalg::Row& row) {
       const auto bytes = [&](const auto* values) {
-        return std::string_view(static_cast<const char*>(static_cast<const void*>(values)),
+        return std::string_view(reinterpret_cast<const char*>(values),
                                 row.length * sizeof(*values));
       };
       kinds.add(i, fingerprint(std::hash<std::string_view>()(std::visit(bytes, row.values)),

@@ -36,7 +36,7 @@ Eigen::Triplet<double> largest_entry(const Sparse& matrix) {
   return largest;
 }
 
-void report(Bounds bounds, double scale, double tolerance, Gamma2Result& result) {
+void report(const Bounds& bounds, double scale, double tolerance, Gamma2Result& result) {
   result.lower = scale * bounds.lower;
   result.upper = scale * bounds.upper;
   if (!std::isfinite(result.upper))
@@ -95,7 +95,7 @@ Gamma2Result gamma2(const Sparse& matrix, const Gamma2Options& options) {
         result.fit_error =
             largest.value() > 0 ? std::sqrt(bounds.squared_misfit) / scaled.norm() : 0;
       }
-      report(std::move(bounds), scale, options.tolerance, result);
+      report(bounds, scale, options.tolerance, result);
     });
   } catch (const Interrupted& interrupted) {
     result.status = interrupted.status;
