@@ -38,7 +38,7 @@ def pytest_runtest_call() -> Generator[None, None, None]:
         raise
     finally:
         reports = take_reports(Path(REPORTS)) if REPORTS else ""
-        if reports and UNDER_A_CAP.search(reports + failure):
+        if REPORTS and UNDER_A_CAP.search(reports + failure):
             pytest.skip("a sanitized build cannot run under this cap on memory or file size")
         if reports:
             pytest.fail(reports, pytrace=False)
