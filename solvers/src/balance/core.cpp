@@ -28,6 +28,8 @@ constexpr int kMostIdleRounds = 24;
 // A round has done poorly if it leaves this share of its imbalance, and at least this many edges.
 constexpr double kPoorShare = 0.5;
 constexpr double kPoorImbalance = 48;
+// A problem is tall with this many rows for each key.
+constexpr Offset kTall = 16;
 // With this many keys for each row, searches through rows are dear enough to call for pooling.
 constexpr int kWide = 4;
 // From this many for each query, searches would spend most of their time on keys.
@@ -116,7 +118,11 @@ bool Core::settled() {
 
 bool Core::out_of_reach() const {
   if (estimate_.tied || state_ == State::stampeded || idle_rounds_ > 0) return false;
-  if (state_ == State::fresh) return imbalance_ > kPoorImbalance && estimate_.uneven();
+  if (state_ == State::fresh) {
+    // Among very many rows, each one's nearest pairs cost more than a poor round does.
+    const bool tall = problem_.rows() > kTall * problem_.keys();
+    return !tall && imbalance_ > kPoorImbalance && estimate_.uneven();
+  }
   return (state_ == State::blocked && blocked_rounds_ == 2) ||
          imbalance_ >
              std::max(kPoorImbalance, kPoorShare * static_cast<double>(earlier_imbalance_));

@@ -13,6 +13,8 @@ constexpr float kMostDetail = 4;
 constexpr double kTailShare = 0.1;
 constexpr double kLeastTail = 1e-4;
 constexpr double kLargestTail = 0.01;
+// Long tails cost time and only narrow rows need them, so the least grows with the width to this.
+constexpr double kAmpleWidth = 10;
 // A key with this many undecided pairs shows how closely its scores lie.
 constexpr double kTellingDegree = 8;
 // A key with fewer keeps what a wider band showed, up to this many times what this band shows.
@@ -25,8 +27,9 @@ constexpr Index kShortRow = 256;
 linalg::Softness softness_for(const linalg::Source& source, const std::vector<float>& width) {
   const double total = Eigen::Map<const Eigen::VectorXf>(width.data(), std::ssize(width)).sum();
   const double mean = total / static_cast<double>(source.pairs() + 1);
-  return linalg::Softness(
-      static_cast<float>(std::clamp(kTailShare * mean, kLeastTail, kLargestTail)));
+  const double least =
+      kLeastTail * std::clamp(total / std::max(source.rows(), 1), 1.0, kAmpleWidth);
+  return linalg::Softness(static_cast<float>(std::clamp(kTailShare * mean, least, kLargestTail)));
 }
 
 SmoothedDual::SmoothedDual(const linalg::Source& source, const std::vector<float>& width,
