@@ -236,6 +236,10 @@ def test_uneven_sizes(rows, cols, width):
     solve_and_check(hot_scores(0, rows, cols), width=width)
 
 
+def test_a_wide_row_of_equal_scores_sums_without_drift():
+    solve_and_check(np.full((2, 4000), 3e-13), width=2000)
+
+
 def test_a_hundred_thousand_rows():
     solve_and_check(hot_scores(0, 100_000, 256, np.float32), width=2)
 

@@ -41,17 +41,15 @@ Totals certify_row(const Candidates::Row& listed, const Candidates::Margin& marg
   if (count != keys.size()) throw std::logic_error("a row of the mask has the wrong width");
   const double best_other =
       std::max({margin.best_other, margin.ceiling, std::numeric_limits<double>::lowest()});
-  double sum = 0;
   Totals totals;
   for (std::size_t at = 0; at < count; ++at) {
     const double score = listed.scores[chosen[at]];
     keys[at] = listed.columns[chosen[at]];
-    sum += score;
+    totals.objective += score;
     totals.gap += best_other - std::min(best_other, score - prices[keys[at]]);
     totals.lowest = std::min(totals.lowest, score);
     totals.highest = std::max(totals.highest, score);
   }
-  totals.objective = sum;
   return totals;
 }
 

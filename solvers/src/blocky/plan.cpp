@@ -5,7 +5,6 @@
 #include "blocky/plan_check.hpp"
 #include "blocky/schedules.hpp"
 #include "blocky/terms.hpp"
-#include "maskopt/graph/memory.hpp"
 #include "maskopt/linalg/memo.hpp"
 
 namespace maskopt {
@@ -125,9 +124,6 @@ BlockPlan BlockPlan::from_members(const PlanMembers& members, const Team& team) 
   BlockTerms terms;
   visit_terms(terms, read);
   const std::vector<Index> shape = read_numbers(members, "shape", 2);
-  // A plan takes at least this much for each row and column, however few its members list.
-  constexpr double kBytesPerLine = 32;
-  require_memory(kBytesPerLine * (static_cast<double>(shape[0]) + shape[1]), "the plan");
   terms.row_sides.rows = static_cast<Index>(std::ssize(terms.row_sides.row_start) - 1);
   terms.col_sides.rows = static_cast<Index>(std::ssize(terms.col_sides.row_start) - 1);
   terms.row_sides.cols = shape[0];
