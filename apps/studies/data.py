@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import io
 import tarfile
 import zlib
 from collections import Counter
@@ -106,7 +107,7 @@ def _split(train: Records, test: Records) -> dict[str, Images]:
 def _batches(file: Path, prefix: str) -> Records:
     with _reading(file), tarfile.open(file) as archive:
         content = b"".join(
-            archive.extractfile(member).read()  # type: ignore[union-attr]
+            _content(archive, member)
             for member in archive
             if member.isfile() and Path(member.name).match(f"{prefix}*.bin")
         )
@@ -125,7 +126,7 @@ def _pictures(file: Path) -> Records:
             path = Path(member.name)
             if not member.isfile() or path.parent.name not in CLASSES:
                 continue
-            picture = Image.open(archive.extractfile(member), formats=("JPEG", "PNG"))
+            picture = Image.open(io.BytesIO(_content(archive, member)), formats=("JPEG", "PNG"))
             if picture.size != (IMAGE_SIDE, IMAGE_SIDE):
                 raise ValueError(f"{path} is not {IMAGE_SIDE} × {IMAGE_SIDE}")
             planes = np.asarray(picture.convert("RGB")).transpose(2, 0, 1)
@@ -133,6 +134,10 @@ def _pictures(file: Path) -> Records:
         if not records:
             raise ValueError("it has no pictures in folders named after CIFAR-10's classes")
     return np.stack(records)
+
+
+def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
+    return archive.extractfile(member).read()  # type: ignore[union-attr]
 
 
 def _find(folder: Path, *names: str) -> Path:

@@ -18,10 +18,19 @@ def archive(path, members):
             file.addfile(member, io.BytesIO(content))
 
 
-def png(planes):
+def picture(planes, kind="PNG"):
     content = io.BytesIO()
-    Image.fromarray(planes.transpose(1, 2, 0)).save(content, "PNG")
+    Image.fromarray(planes.transpose(1, 2, 0)).save(content, kind)
     return content.getvalue()
+
+
+def test_jpeg_pictures_are_read(tmp_path):
+    grey = np.full((3, 32, 32), 100, np.uint8)
+    for split in ("train", "test"):
+        archive(tmp_path / f"{split}.tar.gz", {"cat/0.jpg": picture(grey, "JPEG")})
+    pixels, labels = data.read_cifar(tmp_path)["test"]
+    np.testing.assert_array_equal(pixels, [grey])
+    assert labels.tolist() == [data.CLASSES.index("cat")]
 
 
 def test_both_forms_of_cifar_give_the_same_disjoint_splits(tmp_path):
@@ -36,7 +45,7 @@ def test_both_forms_of_cifar_give_the_same_disjoint_splits(tmp_path):
     batches = {f"cifar-10-batches-bin/{name}.bin": rows.tobytes() for name, rows in parts}
     archive(original / "cifar-10-binary.tar.gz", {**batches, "readme.html": b"text"})
     for split, images in (("train", range(20)), ("test", range(20, 30))):
-        members = {f"{data.CLASSES[labels[at]]}/{at}.png": png(pixels[at]) for at in images}
+        members = {f"{data.CLASSES[labels[at]]}/{at}.png": picture(pixels[at]) for at in images}
         archive(pictures / f"{split}.tar.gz", members)
 
     splits = data.read_cifar(original)
@@ -56,7 +65,7 @@ def test_both_forms_of_cifar_give_the_same_disjoint_splits(tmp_path):
         ("cifar-10-binary.tar.gz", {"data_batch_1.bin": bytes(3000)}, "whole images"),
         ("cifar-10-binary.tar.gz", {"data_batch_1": bytes(3073)}, "no data_batch"),
         ("cifar-10-binary.tar.gz", {"data_batch_1.bin": b"\xff" * 3073}, "label"),
-        ("train.tar.gz", {"cat/1.png": png(np.zeros((3, 8, 8), np.uint8))}, "not 32"),
+        ("train.tar.gz", {"cat/1.png": picture(np.zeros((3, 8, 8), np.uint8))}, "not 32"),
         ("train.tar.gz", {"cat/1.jpg": b"text"}, "cannot identify"),
         ("train.tar.gz", {}, "no pictures"),
     ],
