@@ -33,13 +33,13 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--quick", action="store_true", help="a tiny form, on generated data")
     parser.add_argument(
-        "--longer", type=float, metavar="X", default=1.0, help="train for X times as many steps"
+        "--scale", type=float, metavar="X", default=1.0, help="train for X times as many steps"
     )
     options = parser.parse_args(arguments)
     if options.data is None and not options.quick:
         parser.error("give --data or --quick")
-    if not 0 < options.longer < math.inf:
-        parser.error("--longer must be above 0")
+    if not 0 < options.scale < math.inf:
+        parser.error("--scale must be above 0")
     return options
 
 
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from .request import Request
 
     out = options.out / (f"{options.study}-quick" if options.quick else options.study)
-    request = Request(None if options.quick else options.data, out, options.longer)
+    request = Request(None if options.quick else options.data, out, options.scale)
     try:
         report = importlib.import_module(f"studies.{options.study}").study(request)
         print(report.write())

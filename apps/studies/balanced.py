@@ -37,15 +37,15 @@ class Settings:
 
 
 FULL = Settings(
-    Schedule(shared_steps=1500, shared_rate=3e-3, steps=100, rates=(1e-4, 5e-4)),
+    Schedule(shared_steps=15000, shared_rate=3e-3, steps=1000, rates=(1e-4, 5e-4)),
     vocabulary=2048,
     dim=128,
     tokens=1024,
     width=64,
     window=8,
     global_keys=2,
-    valid_windows=12,
-    test_windows=40,
+    valid_windows=24,
+    test_windows=120,
     measured_windows=3,
 )
 QUICK = Settings(

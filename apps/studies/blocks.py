@@ -45,15 +45,15 @@ class Settings:
 
 
 FULL = Settings(
-    Schedule(shared_steps=1000, shared_rate=2e-3, steps=200, rates=(2e-4, 1e-3)),
+    Schedule(shared_steps=24000, shared_rate=2e-3, steps=6000, rates=(2e-4, 1e-3)),
     terms=(1, 2, 4, 8, 16, 32),
     size=512,
     unions=((8, "boxes"), (32, "boxes"), (4, "scattered"), (8, "scattered"), (12, "scattered")),
     dim=128,
     batch=32,
     valid_images=500,
-    test_images=2000,
-    decomposed_images=100,
+    test_images=5000,
+    decomposed_images=400,
 )
 QUICK = Settings(
     Schedule(shared_steps=15, shared_rate=1e-2, steps=1, rates=(1e-3,)),

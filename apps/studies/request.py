@@ -15,13 +15,13 @@ class Request:
     data: Path | None
     """None for the quick form, which generates its data."""
     out: Path
-    longer: float = 1.0
+    scale: float = 1.0
 
     def settings(self, full: Settings, quick: Settings) -> Settings:
         """Each is a dataclass with a `schedule`."""
         chosen = quick if self.data is None else full
-        longer: Settings = replace(chosen, schedule=chosen.schedule.lengthened(self.longer))
-        return longer
+        scaled: Settings = replace(chosen, schedule=chosen.schedule.scaled(self.scale))
+        return scaled
 
     def texts(self) -> dict[str, str]:
         return generated_text() if self.data is None else read_wikitext(self.data)

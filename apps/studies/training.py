@@ -34,7 +34,7 @@ class Schedule:
     rates: tuple[float, ...]
     """Each method takes the one that validates best."""
 
-    def lengthened(self, factor: float) -> "Schedule":
+    def scaled(self, factor: float) -> "Schedule":
         shared_steps, steps = round(factor * self.shared_steps), round(factor * self.steps)
         return replace(self, shared_steps=shared_steps, steps=max(steps, 1))
 

@@ -37,12 +37,12 @@ class Settings:
 
 
 FULL = Settings(
-    Schedule(shared_steps=1000, shared_rate=2e-3, steps=80, rates=(2e-4, 1e-3)),
+    Schedule(shared_steps=12000, shared_rate=2e-3, steps=1000, rates=(2e-4, 1e-3)),
     dim=128,
     batch=32,
     sparsity=8,
-    valid_images=256,
-    test_images=2000,
+    valid_images=512,
+    test_images=5000,
     enlargements=(1, 2, 4),
 )
 QUICK = Settings(

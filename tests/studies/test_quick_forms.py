@@ -74,11 +74,11 @@ def test_pretrained_and_its_resumption(tmp_path, monkeypatch):
     monkeypatch.setattr(training, "take_step", None)
     assert run("pretrained", tmp_path) == tables
     with pytest.raises(SystemExit, match=r"other settings \(schedule\)"):
-        main(["pretrained", "--quick", "--out", str(tmp_path), "--longer", "2"])
+        main(["pretrained", "--quick", "--out", str(tmp_path), "--scale", "2"])
 
 
 @pytest.mark.parametrize(
-    "arguments", [[], ["--quick", "--longer", "0"], ["--quick", "--longer", "nan"]]
+    "arguments", [[], ["--quick", "--scale", "0"], ["--quick", "--scale", "nan"]]
 )
 def test_bad_arguments_are_refused(arguments, tmp_path):
     with pytest.raises(SystemExit, match="2"):

@@ -49,7 +49,7 @@ def test_rates_are_chosen_without_the_test_text(task, tmp_path, monkeypatch):
 
 
 def test_both_stages_lengthen_in_proportion():
-    assert Schedule(100, 0.1, 10, (0.2,)).lengthened(2.5) == Schedule(250, 0.1, 25, (0.2,))
+    assert Schedule(100, 0.1, 10, (0.2,)).scaled(2.5) == Schedule(250, 0.1, 25, (0.2,))
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
