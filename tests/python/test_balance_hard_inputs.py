@@ -117,6 +117,16 @@ def test_ties_are_optimal_and_repeatable(size, kind):
     assert_same_mask(solve_and_check(scores, width=7), maskopt.balance(scores, width=7, threads=1))
 
 
+@pytest.mark.parametrize("barred", [-np.inf, -1e9])
+def test_a_long_chain_of_swaps_takes_few_rounds(barred):
+    scores = np.where(np.tri(512, dtype=bool), hot_scores(0, 512, 512), barred)
+    widths = np.minimum(np.arange(512) + 1, 16)
+    result = solve_and_check(scores, width=widths, max_load=16)
+    window = np.tri(512, dtype=bool) & ~np.tri(512, k=-16, dtype=bool)
+    np.testing.assert_array_equal(result.mask.toarray(), window)
+    assert sum(row["stage"] == "paths" for row in result.trace) < 40
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_repeated_tokens_are_merged(seed):
     rng = np.random.default_rng(seed)

@@ -12,7 +12,16 @@ namespace {
 // "forbidden", and one path through such a score would cost the prices their precision.
 constexpr double kDearest = 1e3;
 // The number of pairs that a row offers doubles with each attempt, up to 2 to this power.
-constexpr int kMostDoublings = 20;
+constexpr int kMostDoublings = 4;
+// From this attempt on, the way out is taken to be a long chain of swaps.
+constexpr int kChainFrom = 3;
+
+/// What a row may offer.
+struct Quota {
+  std::size_t drops;
+  std::size_t gains;
+  double dearest = kInfinity;  ///< For a whole swap.
+};
 
 struct Offer {
   Candidates::Addition pair;
@@ -49,14 +58,15 @@ std::vector<Offer> find_drops(Index i, const Candidates::Row& listed,
 /// Finds one row's swaps from a key that gives to one that takes. Giving keys have an infinite
 /// price in `taking`.
 void offer_swaps(const linalg::Source& source, const std::vector<double>& prices,
-                 const linalg::Prices& taking, std::size_t count, Index i,
+                 const linalg::Prices& taking, const Quota& quota, Index i,
                  const linalg::Row& scores, const Candidates::Row& listed, linalg::Hits& hits,
                  Part& part) {
   // Until both sides are known, `cost` is the value given up, or minus the value gained.
   std::vector<Offer> drops = find_drops(i, listed, prices, taking);
   std::vector<Offer> gains;
   linalg::scan(scores, taking, linalg::kAllAllowed, -1, hits);
-  double dearest_gain = kInfinity;
+  const double least_drop = drops.empty() ? 0 : std::ranges::min(drops, {}, &Offer::cost).cost;
+  double dearest_gain = quota.dearest - least_drop;
   // Each row starts at its own place, so that rows with tied scores offer different keys.
   const Offset first = hits.count == 0 ? 0 : static_cast<Offset>(linalg::scramble(i) % hits.count);
   std::rotate(hits.positions.begin(), hits.positions.begin() + first,
@@ -71,22 +81,21 @@ void offer_swaps(const linalg::Source& source, const std::vector<double>& prices
       continue;
     gains.push_back({{i, at, 0, Candidates::kInCore}, cost});
     if (drops.empty()) break;
-    if (gains.size() < 2 * count + 8) continue;
-    keep_cheapest(gains, count);
+    if (gains.size() < 2 * quota.gains + 8) continue;
+    keep_cheapest(gains, quota.gains);
     dearest_gain = std::ranges::max(gains, {}, &Offer::cost).cost;
   }
   if (!drops.empty()) part.giving.push_back(i);
   if (!gains.empty()) part.taking.push_back(i);
   if (drops.empty() || gains.empty()) return;
 
-  keep_cheapest(drops, count);
-  keep_cheapest(gains, count);
+  keep_cheapest(drops, quota.drops);
+  keep_cheapest(gains, quota.gains);
   for (auto& [pair, cost] : gains) {
     const Index at = std::exchange(pair.column, scores.column(pair.column));
     source.exact(i, scores, {&at, 1}, &pair.score);
     cost = prices[pair.column] - pair.score;
   }
-  const double least_drop = std::ranges::min(drops, {}, &Offer::cost).cost;
   const double least_gain = std::ranges::min(gains, {}, &Offer::cost).cost;
   const Offset own = std::ssize(part.offers);
   for (const auto& [pair, cost] : drops) part.offers.push_back({pair, cost + least_gain});
@@ -129,15 +138,46 @@ Infeasibility prove(const Problem& problem, const graph::Flow& flow, const std::
   return proof;
 }
 
+/// Goes through the rows one by one, and closes the far key of each swap as it is found. One pass
+/// then follows a chain that runs in the rows' order, as those of causal masks and windows do.
+void follow_chain(const Problem& problem, const std::vector<double>& prices, bool too_full,
+                  bool backwards, double dearest, std::vector<double> taking_prices,
+                  Candidates& candidates) {
+  const linalg::Prices taking(taking_prices);
+  // A key is closed only once, so a row may offer all its far keys.
+  const auto all = static_cast<std::size_t>(problem.keys());
+  const Quota quota = too_full ? Quota{1, all, dearest} : Quota{all, 1, dearest};
+  const linalg::Blocks& blocks = candidates.blocks();
+  linalg::Hits hits(problem.source->longest_row());
+  for (int turn = 0; turn < blocks.count; ++turn) {
+    const int b = backwards ? blocks.count - 1 - turn : turn;
+    std::vector<Index> rows = indices(blocks.begin(b), blocks.end(b));
+    if (backwards) std::ranges::reverse(rows);
+    std::vector<Candidates::Addition> additions;
+    problem.source->visit(rows, [&](Index i, const linalg::Row& row) {
+      problem.team.poll();
+      Part part;
+      offer_swaps(*problem.source, prices, taking, quota, i, row, candidates.row(b, i), hits, part);
+      for (const auto& [pair, cost] : part.offers) {
+        if (cost > dearest) continue;
+        additions.push_back(pair);
+        taking_prices[pair.column] = too_full ? kInfinity : prices[pair.column];
+      }
+    });
+    std::ranges::stable_sort(additions, {}, &Candidates::Addition::row);
+    candidates.add(b, additions);
+  }
+}
+
 }  // namespace
 
 std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vector<double>& prices,
                                           const graph::Flow& flow, double band, int attempt,
                                           Candidates& candidates) {
+  const bool too_full = flow.blocked == graph::Flow::Blocked::excess;
   std::vector<double> taking_prices = prices;
   for (Index j = 0; j < problem.keys(); ++j) {
-    const bool gives = (flow.closed[j] != 0) == (flow.blocked == graph::Flow::Blocked::excess);
-    if (gives) taking_prices[j] = kInfinity;
+    if ((flow.closed[j] != 0) == too_full) taking_prices[j] = kInfinity;
   }
   const linalg::Prices taking(taking_prices);
   const std::size_t count = std::size_t{1}
@@ -160,7 +200,8 @@ std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vec
       linalg::Hits hits(source.longest_row());
       parts[b] = {};
       source.visit(rows, [&](Index i, const linalg::Row& row) {
-        offer_swaps(source, prices, taking, count, i, row, candidates.row(b, i), hits, parts[b]);
+        offer_swaps(source, prices, taking, {count, count}, i, row, candidates.row(b, i), hits,
+                    parts[b]);
       });
     });
     if (std::ranges::any_of(parts, &Part::any_swap)) break;
@@ -177,6 +218,10 @@ std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vec
     }
     candidates.add(b, additions);
   });
+  if (attempt < kChainFrom) return std::nullopt;
+  for (const bool backwards : {false, true}) {
+    follow_chain(problem, prices, too_full, backwards, dearest, taking_prices, candidates);
+  }
   return std::nullopt;
 }
 
