@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "balance/estimate.hpp"
-#include "balance/merged.hpp"
+#include "balance/proposal.hpp"
 
 namespace maskopt::balancing {
 

@@ -26,9 +26,7 @@ BalanceResult solve_item(const Scores& scores, const Request& request, const lin
                          Log& log) {
   if (request.options.causal) return choose_causally(scores, request, team, log);
   const Scores tiles = at_tile_level(scores, request, team);
-  const bool complete = std::holds_alternative<Scores::Factors>(tiles.storage()) &&
-                        std::holds_alternative<std::monostate>(tiles.allowed());
-  const Model model(local_source(tiles, request, team), complete, request, team, log);
+  const Model model(local_source(tiles, request, team), tiles, request, team, log);
   return request.options.most_even ? solve_most_even(model) : model.solve(model.asked_loads());
 }
 

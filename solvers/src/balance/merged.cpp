@@ -1,7 +1,6 @@
 #include "balance/merged.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cmath>
 #include <string_view>
@@ -154,32 +153,8 @@ std::optional<Pattern> deal(const Problem& problem, const Kinds& rows, const Kin
     turns[ends.tail] += extra;
   }
   if (std::reduce(units.begin(), units.end()) != problem.total_width) return std::nullopt;
-  const std::vector<Index> loads = column_counts(mask.view());
-  for (Index j = 0; j < problem.keys(); ++j) {
-    if (loads[j] < problem.degrees.min_load[j] || loads[j] > problem.degrees.max_load[j]) {
-      return std::nullopt;
-    }
-  }
+  if (!meets_degrees(problem, mask)) return std::nullopt;
   return mask;
-}
-
-/// Sorts each row of the mask and finds its exact scores. Returns false if a pair is forbidden.
-bool score(const Problem& problem, Proposal& proposal) {
-  Pattern& mask = proposal.mask;
-  proposal.scores.resize(mask.edges());
-  std::atomic<bool> allowed = true;
-  const linalg::Blocks blocks = cut_rows(*problem.source);
-  problem.team.run(blocks.count, [&](int b) {
-    problem.source->visit_range(
-        blocks.begin(b), blocks.end(b), [&](Index i, const linalg::Row& row) {
-          const auto keys = std::span(mask.columns).subspan(mask.row_start[i], mask.row(i).size());
-          std::ranges::sort(keys);
-          problem.source->exact(i, row, keys, proposal.scores.data() + mask.row_start[i]);
-          if (std::ranges::any_of(keys, [&](Index j) { return row.value(j) == -kInfinity; }))
-            allowed = false;
-        });
-  });
-  return allowed;
 }
 
 }  // namespace
@@ -209,10 +184,9 @@ std::optional<Proposal> solve_merged(const Problem& problem) {
   for (Index k = 0; k < keys.size(); ++k) {
     for (const Index j : keys.members[k]) prices[j] = flow.potential[k];
   }
-  if (problem.degrees.min_load == problem.degrees.max_load) as_array(prices) -= median(prices);
   Iteration{.edges = static_cast<double>(network.arcs.size())}.write(problem.log, "merged", 0.5);
   Proposal proposal{std::move(*mask), {}, std::move(prices), scale, kSlack * range};
-  if (!score(problem, proposal)) return std::nullopt;
+  if (!find_scores(problem, proposal)) return std::nullopt;
   return proposal;
 }
 

@@ -37,16 +37,18 @@ Ranges less_forced(Ranges ranges, const Forced& forced, const FirstOf& first_of)
 
 }  // namespace
 
-Model::Model(const std::shared_ptr<const linalg::Source>& scores, bool complete,
+Model::Model(const std::shared_ptr<const linalg::Source>& scores, const Scores& given,
              const Request& request, const linalg::Team& team, Log& log)
-    : request_(request),
+    : given_(given),
+      request_(request),
       team_(team),
       log_(log),
       classes_(classify(*scores, request, team)),
       forced_(*scores, request, team),
       source_(forced_.set_aside(scores)),
       width_(request.width) {
-  const bool dear = complete && scores->computed();
+  // Queries and keys allow every pair, and were checked when their source was made.
+  const bool dear = scores->computed() && std::holds_alternative<std::monostate>(given.allowed());
   if (!dear) survey_ = survey_rows(*source_, team);
   for (Index i = 0; i < scores->rows(); ++i) {
     const auto forced = static_cast<Index>(forced_.pairs().row(i).size());
@@ -135,6 +137,8 @@ BalanceResult Model::solve_unforced(const Loads& loads) const {
   if (auto proof = count_against_degrees(plain)) return infeasible(std::move(*proof));
   if (loads.in_classes.most.empty()) {
     if (request_.classes == 0) plain.warm_start = request_.warm_start;
+    const BalanceOptions& options = request_.options;
+    if (!forced_.any() && options.locality == 0 && !options.trace_bounds) plain.unedited = &given_;
     return solve_plain(plain);
   }
 

@@ -23,9 +23,9 @@ struct Loads {
 /// One item, ready to be solved under any bounds on the loads.
 class Model {
  public:
-  /// `complete` says that `scores` allow every pair and need no check.
-  Model(const std::shared_ptr<const linalg::Source>& scores, bool complete, const Request& request,
-        const linalg::Team& team, Log& log);
+  /// `scores` are those `given`, less any penalty for distance.
+  Model(const std::shared_ptr<const linalg::Source>& scores, const Scores& given,
+        const Request& request, const linalg::Team& team, Log& log);
 
   /// The caller's bounds or else floor and ceiling, and floor and ceiling in each class.
   [[nodiscard]] Loads asked_loads() const;
@@ -46,6 +46,7 @@ class Model {
   [[nodiscard]] BalanceResult solve_unforced(const Loads& loads) const;
   [[nodiscard]] BalanceResult solve_plain(Problem& problem) const;
 
+  const Scores& given_;
   const Request& request_;
   const linalg::Team& team_;
   Log& log_;

@@ -62,6 +62,8 @@ struct Problem : Survey {
   Index queries = 0;
   /// Whether the keys are copies, one for each class of queries.
   bool nested = false;
+  /// What the source was made from, if it changes nothing and the problem may be recast.
+  const Scores* unedited = nullptr;
   std::vector<double> warm_start;
   /// If the trace is to hold bounds: the score of the forced pairs, which they include.
   std::optional<double> traced_score;

@@ -2,8 +2,11 @@
 
 #include <stdexcept>
 
+#include "balance/assignment.hpp"
 #include "balance/certificate.hpp"
 #include "balance/core.hpp"
+#include "balance/merged.hpp"
+#include "balance/transposed.hpp"
 
 namespace maskopt::balancing {
 namespace {
@@ -21,7 +24,12 @@ Certified solve_from(const Problem& problem, const Estimate& estimate, int refin
   return certify(problem, core.candidates(), core.prices());
 }
 
-std::optional<BalanceResult> prove(const Problem& problem, const Proposal& proposal) {
+std::optional<BalanceResult> prove(const Problem& problem, Proposal proposal) {
+  // With every load fixed only differences of prices matter.
+  if (problem.degrees.min_load == problem.degrees.max_load) {
+    as_array(proposal.prices) -= median(proposal.prices);
+  }
+  if (!(as_array(proposal.prices).abs() < kLargestPrice).all()) return std::nullopt;
   Candidates candidates(problem, proposal);
   if (candidates.choose_best(proposal.prices, proposal.slack) > 0) return std::nullopt;
   Certified answer = certify(problem, candidates, proposal.prices);
@@ -29,12 +37,21 @@ std::optional<BalanceResult> prove(const Problem& problem, const Proposal& propo
   return std::move(answer.result);
 }
 
+/// Repeated tokens, assignments and wide problems are solved sooner in another form.
+std::optional<BalanceResult> solve_recast(const Problem& problem) {
+  if (problem.total_width == 0) return std::nullopt;
+  for (const auto recast : {solve_merged, solve_as_transport, solve_transposed}) {
+    std::optional<Proposal> proposal = recast(problem);
+    if (!proposal) continue;
+    if (auto result = prove(problem, std::move(*proposal))) return result;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 BalanceResult solve(Problem& problem) {
-  if (const auto proposal = solve_merged(problem)) {
-    if (auto result = prove(problem, *proposal)) return std::move(*result);
-  }
+  if (auto result = solve_recast(problem)) return std::move(*result);
   Certified answer = solve_from(problem, estimate_prices(problem));
   if (answer.proof == Proof::holds) return std::move(answer.result);
 

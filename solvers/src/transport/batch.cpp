@@ -70,9 +70,7 @@ TransportResult solve(Problem& problem, const Room& room, Index items_left) {
   }
   const RowCosts costs(problem.costs, !exact, problem.team);
   if (problem.total == 0) return empty_plan(problem, costs);
-  problem.require_feasible = [&, known = false]() mutable {
-    if (!std::exchange(known, true)) problem.immovable = immovable_share(problem, costs);
-  };
+  watch_feasibility(problem, costs);
   if (exact) return certify(problem, solve_on_rows(problem, costs));
   if (options.density == 1 && room.mass.empty()) require_room(problem, costs, items_left);
   problem.require_feasible();

@@ -1,5 +1,7 @@
 #include "transport/feasibility.hpp"
 
+#include <utility>
+
 #include "maskopt/graph/hall.hpp"
 
 namespace maskopt::transporting {
@@ -8,8 +10,7 @@ namespace {
 // A random graph of this degree nearly always carries the whole flow at the first try.
 constexpr Index kFirstSample = 12;
 
-}  // namespace
-
+/// The share of the mass that no plan can move. Throws its Shortfall if that is too much to ignore.
 double immovable_share(const Problem& problem, const RowCosts& costs) {
   if (costs.complete()) return 0;
   const auto& [source, target] = problem.masses;
@@ -33,6 +34,14 @@ double immovable_share(const Problem& problem, const RowCosts& costs) {
   // It is missed once by the rows and once by the columns.
   if (share < kOptimal / 4) return share;
   throw Shortfall{0, set.rows, set.columns, source(set.rows).sum(), target(set.columns).sum()};
+}
+
+}  // namespace
+
+void watch_feasibility(Problem& problem, const RowCosts& costs) {
+  problem.require_feasible = [&, known = false]() mutable {
+    if (!std::exchange(known, true)) problem.immovable = immovable_share(problem, costs);
+  };
 }
 
 }  // namespace maskopt::transporting

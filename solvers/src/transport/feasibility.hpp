@@ -5,10 +5,10 @@
 
 namespace maskopt::transporting {
 
-/// The share of the mass that no plan can move. Throws its Shortfall if that is too much to ignore.
+/// Sets the problem's `require_feasible`, which then borrows both arguments.
 ///
 /// A maximum flow on a sample of the allowed pairs finds the sources that are short of room. They
 /// draw more pairs until the flow is complete, or they have no other target left.
-double immovable_share(const Problem& problem, const RowCosts& costs);
+void watch_feasibility(Problem& problem, const RowCosts& costs);
 
 }  // namespace maskopt::transporting

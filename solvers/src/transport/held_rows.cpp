@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "maskopt/linalg/least.hpp"
+#include "maskopt/linalg/transpose.hpp"
 #include "transport/huge_pages.hpp"
 
 namespace maskopt::transporting {
@@ -49,24 +50,21 @@ HeldRows::HeldRows(const RowCosts& costs, const Masses& given, Layout layout, co
 
 template <class Real>
 void HeldRows::copy_dense(const Team& team) {
-  // So many rows are transposed together, so that whole cache lines are written.
-  constexpr Index kTileRows = 16;
-  using Dense = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   const linalg::Source& source = *costs_.source;
   auto& values = std::get<linalg::Buffer<Real>>(values_);
   resize_huge(values, source.pairs());
-  Eigen::Map<Dense> copy(values.data(), rows(), cols());
-  team.run((source.rows() + kTileRows - 1) / kTileRows, [&](int number) {
-    const Index first = number * kTileRows;
-    const Index count = std::min(kTileRows, source.rows() - first);
-    Dense tile(transposed_ ? count : 0, source.cols());
-    source.visit_range(first, first + count, [&](Index i, const Row& row) {
-      std::copy_n(std::get<const Real*>(row.values), row.length,
-                  transposed_ ? &tile(i - first, 0) : &copy(i, 0));
+  const auto held = [&](Index i) { return values.data() + Offset{i} * cols(); };
+  if (transposed_) {
+    linalg::copy_transposed(source, values.data(), cols(), team);
+  } else {
+    const linalg::Blocks blocks = costs_.blocks();
+    team.run(blocks.count, [&](int b) {
+      source.visit_range(blocks.begin(b), blocks.end(b), [&](Index i, const Row& row) {
+        std::copy_n(std::get<const Real*>(row.values), row.length, held(i));
+      });
     });
-    if (transposed_) copy.middleCols(first, count) = tile.transpose();
-  });
-  for (Index i = 0; i < rows(); ++i) rows_[i] = {static_cast<const Real*>(&copy(i, 0)), {}, cols()};
+  }
+  for (Index i = 0; i < rows(); ++i) rows_[i] = {static_cast<const Real*>(held(i)), {}, cols()};
 }
 
 void HeldRows::copy_compressed() {

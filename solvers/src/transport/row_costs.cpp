@@ -23,7 +23,7 @@ constexpr Index kSurveyedCosts = 128;
 /// Serves +inf wherever `allowed` is zero, as `linalg::masked` serves -inf for scores.
 class MaskedCosts : public Source {
  public:
-  MaskedCosts(std::unique_ptr<Source> inner, Bytes allowed)
+  MaskedCosts(std::shared_ptr<const Source> inner, Bytes allowed)
       : Source(inner->rows(), inner->cols(), inner->pairs(), inner->longest_row()),
         inner_(std::move(inner)),
         allowed_(allowed) {}
@@ -36,7 +36,7 @@ class MaskedCosts : public Source {
   }
 
  private:
-  std::unique_ptr<Source> inner_;
+  std::shared_ptr<const Source> inner_;
   Bytes allowed_;
 };
 
@@ -45,7 +45,7 @@ class Polled : public Source {
  public:
   static constexpr Offset kPairsPerPoll = Offset{1} << 23;
 
-  Polled(std::unique_ptr<Source> inner, const Team& team)
+  Polled(std::shared_ptr<const Source> inner, const Team& team)
       : Source(inner->rows(), inner->cols(), inner->pairs(), inner->longest_row()),
         inner_(std::move(inner)),
         team_(team) {}
@@ -68,7 +68,7 @@ class Polled : public Source {
   }
 
  private:
-  std::unique_ptr<Source> inner_;
+  std::shared_ptr<const Source> inner_;
   const Team& team_;
 };
 
@@ -91,6 +91,12 @@ double near_rise(const Row& row, double sign, double least) {
     if (rise < *low / 2) below = std::max(below, rise);
   }
   return below > 0 && below < *low / kJump ? below : *low;
+}
+
+/// Products are exact only on a list of pairs.
+bool rounds(const Scores& scores) {
+  return std::holds_alternative<Scores::Factors>(scores.storage()) &&
+         !std::holds_alternative<PatternView>(scores.allowed());
 }
 
 [[noreturn]] void refuse_costs(Index i, const Row& row, double sign) {
@@ -131,21 +137,26 @@ RowCosts::RowCosts(const Costs& costs, bool wide, const Team& team) {
     }
     source = make_source(Scores(Scores::Storage(used)).restricted_to(scores.allowed()), team);
     bytes = std::get_if<Bytes>(&scores.allowed());
-    rounded = !std::holds_alternative<PatternView>(scores.allowed());
+    rounded = rounds(scores);
     sign = -1;
   } else {
     bytes = std::get_if<Bytes>(&scores.allowed());
     source = make_source(bytes != nullptr ? Scores(scores.storage()) : scores, team);
     if (bytes != nullptr) source = std::make_unique<MaskedCosts>(std::move(source), *bytes);
   }
-  stored = bytes == nullptr && !source->computed();
+  survey(bytes != nullptr, team);
+}
+
+RowCosts::RowCosts(std::shared_ptr<const Source> made, const Scores& scores, const Team& team)
+    : source(std::move(made)), sign(-1), rounded(rounds(scores)) {
+  survey(std::holds_alternative<Bytes>(scores.allowed()), team);
+}
+
+void RowCosts::survey(bool masked, const Team& team) {
+  stored = !masked && !source->computed();
   if (source->pairs() > Polled::kPairsPerPoll) {
     source = std::make_unique<Polled>(std::move(source), team);
   }
-  survey(team);
-}
-
-void RowCosts::survey(const Team& team) {
   const linalg::Blocks cut = blocks();
   least.resize(cut.rows);
   row_start.resize(cut.rows + 1);

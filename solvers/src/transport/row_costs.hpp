@@ -29,6 +29,8 @@ class RowCosts : public Pairs {
   /// Borrows from `costs` and `team`. If `wide`, rows of Q·Kᵀ are float64 whatever Q and K are.
   /// Throws std::invalid_argument for NaN or -inf.
   RowCosts(const Costs& costs, bool wide, const Team& team);
+  /// Minus the `scores`, which `made` serves.
+  RowCosts(std::shared_ptr<const linalg::Source> made, const Scores& scores, const Team& team);
 
   [[nodiscard]] Edges price(const Duals& duals, const Pricing& pricing,
                             const Team& team) const override;
@@ -59,7 +61,7 @@ class RowCosts : public Pairs {
   /// The rise if there is one, or else the costs' own size. Above 0.
   [[nodiscard]] double scale() const;
 
-  std::unique_ptr<linalg::Source> source;
+  std::shared_ptr<const linalg::Source> source;
   /// A cost is this times the source's value.
   double sign = 1;
   /// How many values the rows before each one hold.
@@ -74,7 +76,8 @@ class RowCosts : public Pairs {
   bool rounded = false;
 
  private:
-  void survey(const Team& team);
+  /// `masked` says that the source edits the rows that it serves.
+  void survey(bool masked, const Team& team);
   [[nodiscard]] std::vector<Index> surveyed_rows() const;
 
   mutable std::optional<double> rise_;
