@@ -161,7 +161,7 @@ class Transport:
     def target(self, query: Tensor, key: Tensor) -> Tensor | None:
         if self.own_masses == 0:
             return None
-        masses = logits(query[:, :, :: self.sample_every], key).softmax(3).mean(2)
+        masses = mt.key_masses(query[:, :, :: self.sample_every], key)
         own, rest = masses[..., : self.own_masses], masses[..., self.own_masses :]
         return (
             torch.cat([own, rest.mean(2, keepdim=True).expand_as(rest)], 2) if rest.numel() else own

@@ -138,6 +138,15 @@ def test_a_long_prompt_is_followed_under_autocast(real):
         torch.testing.assert_close(last, model(text)[0][:, -1:], atol=0.02, rtol=0)
 
 
+def test_transport_on_all_pairs_keeps_an_encoder_as_it_was():
+    model = tiny("bert")
+    expected = model(TEXT, attention_mask=REAL)[0][REAL]
+    layers.use_transport_attention(model, density=1)
+    torch.testing.assert_close(model(TEXT, attention_mask=REAL)[0][REAL], expected)
+    layers.use_transport_attention(model, density=1, target=None)
+    assert not torch.equal(model(TEXT, attention_mask=REAL)[0][REAL], expected)
+
+
 def test_what_would_leak_is_refused():
     with pytest.raises(ValueError, match="cannot be causal"):
         layers.use_transport_attention(tiny("gpt2"))(TEXT)

@@ -39,6 +39,41 @@ def test_against_unrolled_sweeps(density, bias_shape):
     assert_same_with_gradients(out, expected, (q, k, v, bias, target), **CLOSE)
 
 
+def with_own_masses(q, k, v, mask=None, density=1.0, **options):
+    target = layers.key_masses(q, k, mask, **options)
+    return layers.transport_attention(q, k, v, mask, target=target, density=density, **options)
+
+
+@pytest.mark.parametrize("bias_shape", [(1, 11), (4, 150, 11)])
+def test_own_masses_on_all_pairs_give_softmax(bias_shape):
+    q, k, v = tokens(2, 4, 150, 11, key_heads=2)
+    bias = torch.randn(bias_shape, dtype=torch.float64).requires_grad_()
+    options = {"scale": 0.3, "enable_gqa": True}
+    weights = (0.3 * q @ k.repeat_interleave(2, 1).mT + bias).softmax(3)
+    torch.testing.assert_close(layers.key_masses(q, k, bias, **options), weights.sum(2))
+    out = with_own_masses(q, k, v, bias, **options)
+    assert_same_with_gradients(out, weights @ v.repeat_interleave(2, 1), (q, k, v, bias), **CLOSE)
+
+
+def test_own_masses_suit_a_mask_that_parts_the_tokens():
+    q, k, v = tokens(1, 2, 40, 40, real=torch.float32)
+    document = torch.arange(40) // 7
+    mask = document[:, None] == document
+    expected = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask)
+    torch.testing.assert_close(with_own_masses(q, k, v, mask), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("junk", [torch.nan, 1e30])
+@pytest.mark.parametrize("marked", [False, True])
+def test_padding_has_no_part_in_own_masses(junk, marked):
+    q, k, _ = tokens(1, 2, 12, 12, real=torch.float32)
+    real = torch.arange(12) < 9
+    padded = (each.where(real[:, None], junk) for each in (q, k))
+    masses = layers.key_masses(*padded, real[None], query_mask=real[None] if marked else None)
+    expected = torch.nn.functional.pad(layers.key_masses(q[:, :, :9], k[:, :, :9]), (0, 3))
+    assert_same_with_gradients(masses, expected, (q, k), **CLOSE)
+
+
 @pytest.mark.parametrize("options", [{"density": 0.5}, {"density": 1.0, "quadratic": 2.0}, {}])
 def test_gradcheck(options):
     inputs = tokens(1, 1, 7, 6, dim=2)

@@ -3,6 +3,7 @@
 from ._balanced import balanced_attention, balanced_mask
 from ._block_mask import block_mask
 from ._huggingface import use_balanced_attention, use_transport_attention
+from ._key_masses import key_masses
 from ._mask import SparseMask
 from ._modules import BalancedAttention, TransportAttention, TransportCost
 from ._plan_modules import MaskedLinearAttention, MessagePassing
@@ -21,6 +22,7 @@ __all__ = [
     "balanced_attention",
     "balanced_mask",
     "block_mask",
+    "key_masses",
     "masked_linear_attention",
     "message_passing",
     "transport_attention",

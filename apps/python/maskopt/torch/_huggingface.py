@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ._balanced import balanced_attention
 from ._decoding import History, cannot_decode
+from ._key_masses import key_masses
 from ._tensors import permits
 from ._transport import transport_attention
 
@@ -62,8 +63,20 @@ def use_balanced_attention(model: Model, width: Any, **options: Any) -> Model:
 
 
 def use_transport_attention(model: Model, **options: Any) -> Model:
-    """Makes every attention layer of an encoder call `transport_attention` with these options."""
-    return _switch(model, _Layer(transport_attention, options))
+    """Makes every attention layer of an encoder call `transport_attention` with these options.
+
+    By default `target` is the layer's own `key_masses`; None gives every key the same.
+    """
+    function = transport_attention if "target" in options else _transport_with_own_masses
+    return _switch(model, _Layer(function, options))
+
+
+def _transport_with_own_masses(
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None, **options: Any
+) -> Tensor:
+    shared = {name: options[name] for name in ("scale", "enable_gqa", "query_mask")}
+    target = key_masses(query, key, attn_mask, **shared)
+    return transport_attention(query, key, value, attn_mask, target=target, **options)
 
 
 def _switch(model: Model, layer: _Layer) -> Model:

@@ -61,7 +61,7 @@ def transport_attention(
         entropy: The temperature. By default 1, as in softmax.
         quadratic: In place of `entropy`: adds quadratic / 2 × Σ weight².
         target: Each key's share, in any unit: [batch, heads, keys], or less by broadcasting.
-            Gradients reach it.
+            Gradients reach it. `key_masses` gives those of softmax.
         tolerance: The marginal residual. By default 1e-6, or 1e-12 for float64.
         warm_start: Earlier `TransportWeights`, or their potentials.
     """
@@ -104,7 +104,7 @@ def solve_weights(
     batch, heads, queries, keys = given.shape
     per_key = (batch, heads, keys)
     if target is not None:
-        target = fitted(torch.as_tensor(target).to(given.query), per_key, "target")
+        target = fitted(torch.as_tensor(target).to(given.query.device).double(), per_key, "target")
     start = warm_start.potentials if isinstance(warm_start, TransportWeights) else warm_start
     row_start, columns, mass, potentials, rescaling, figures, *guests = _solve_operator(
         given.query.detach(),
@@ -121,7 +121,7 @@ def solve_weights(
     )
     mask = SparseMask(row_start, columns, keys)
     scores = _edges.edge_scores(given, mask)
-    shares = None if target is None else target * rescaling
+    shares = None if target is None else (target * rescaling).to(scores.dtype)
     weights = implicit_plan(-scores, None, shares, row_start, columns, mass, keys, *regulariser)
     if given.may_have_guests and mass.numel() > 0:
         weights = weights + guest_weights(mask, mass, scores, shares, guests, *regulariser)
@@ -150,7 +150,7 @@ def _solve(
     guests = Guests(shape, real)
     potentials = np.zeros((*shape[:2], shape[3]))
     rescaling = np.zeros(potentials.shape, real)
-    shares = np.ones((1, 1, 1)) if target is None else target.double().numpy(force=True)
+    shares = np.ones((1, 1, 1)) if target is None else target.numpy(force=True)
     omitted = total = residual = steps = 0.0
     for part in parts_of(shape, attn_mask, query_mask, causal=False):
         if part.causal:
