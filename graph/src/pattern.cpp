@@ -30,11 +30,10 @@ void check_pattern(const PatternView& pattern, const char* name) {
   }
   const auto outside = [&](Index column) { return column < 0 || column >= pattern.cols; };
   // One branch-free sweep settles the usual case.
-  std::uint32_t largest = 0;
-  for (const Index column : pattern.columns) {
-    largest = std::max(largest, static_cast<std::uint32_t>(column));
-  }
-  if (pattern.columns.empty() || !outside(static_cast<Index>(largest))) return;
+  const auto last = static_cast<std::uint32_t>(pattern.cols - 1);
+  std::uint32_t signs = 0;
+  for (const std::uint32_t column : pattern.columns) signs |= column | (last - column);
+  if (static_cast<Index>(signs) >= 0) return;
   const auto bad = std::find_if(pattern.columns.begin(), pattern.columns.end(), outside);
   const auto row = std::upper_bound(start.begin(), start.end(), bad - pattern.columns.begin());
   throw std::invalid_argument(

@@ -58,10 +58,13 @@ Index rows_per_item(const PatternView& mask, Index items) {
 }
 
 bool rows_ascend(const PatternView& mask) {
-  int descents = 0;
-  for (Index i = 0; descents == 0 && i < mask.rows; ++i) {
-    const auto row = mask.row(i);
-    for (std::size_t k = 1; k < row.size(); ++k) descents |= static_cast<int>(row[k] <= row[k - 1]);
+  // One sweep over all columns is far quicker than one for each row.
+  const auto descends = [&](Offset at) { return mask.columns[at] <= mask.columns[at - 1]; };
+  Offset descents = 0;
+  for (Offset at = 1; at < std::ssize(mask.columns); ++at) descents += descends(at) ? 1 : 0;
+  for (Index i = 0; i < mask.rows; ++i) {
+    const Offset first = mask.row_start[i];
+    if (first > 0 && first < mask.row_start[i + 1] && descends(first)) --descents;
   }
   return descents == 0;
 }

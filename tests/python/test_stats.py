@@ -138,3 +138,12 @@ def test_refusals():
             call()
     with pytest.raises(TimeoutError):
         maskopt.stats(np.eye(3), np.eye(3), time_limit=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(64, 64), (67, 131), (1001, 333)])
+def test_a_large_matrix_stored_by_columns(dtype, shape):
+    scores = np.random.default_rng(0).permutation(shape[0] * shape[1]).reshape(shape).astype(dtype)
+    best = np.sort(scores.argsort(axis=1)[:, shape[1] // 2 :])
+    result = maskopt.top_w(np.asfortranarray(scores), width=best.shape[1])
+    np.testing.assert_array_equal(result.indices, best)

@@ -6,11 +6,15 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _core
+
 Shape = tuple[int, ...]
 Scalar = TypeVar("Scalar", bound=np.generic)
 Integer = TypeVar("Integer", np.int32, np.int64)
 
 _NATIVE_REALS = (np.dtype(np.float32), np.dtype(np.float64))
+# From this side on, NumPy's copy of a matrix that is stored by columns keeps missing the cache.
+_TILED_SIDE = 64
 
 
 def as_numbers(given: Any, name: str) -> NDArray[Any]:
@@ -55,8 +59,18 @@ def as_matrices(given: Any, name: str) -> NDArray[Any]:
     rows_are_runs = (
         column_stride == array.itemsize and row_stride >= array.shape[-1] * column_stride
     )
-    if rows_are_runs and array.dtype in _NATIVE_REALS and array.flags.aligned:
+    readable = array.dtype in _NATIVE_REALS and array.flags.aligned
+    if readable and rows_are_runs:
         return array
+    if (
+        readable
+        and array.ndim == 2
+        and array.flags.f_contiguous
+        and min(array.shape) >= _TILED_SIDE
+    ):
+        by_rows = np.empty(array.shape, array.dtype)
+        _core.transpose(array.T, by_rows)
+        return by_rows
     return as_contiguous_reals(array)
 
 

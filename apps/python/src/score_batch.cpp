@@ -5,6 +5,7 @@
 
 #include "bindings.hpp"
 #include "maskopt/graph/memory.hpp"
+#include "maskopt/linalg/transpose.hpp"
 
 namespace maskopt::python {
 namespace {
@@ -98,6 +99,16 @@ void allow_rows(ScoreBatch& batch, std::size_t item, const List<Offset>& row_sta
       PatternView{scores.rows(), scores.cols(), to_span(row_start), to_span(columns)});
 }
 
+/// Fills `out` with the transpose. NumPy takes several times as long.
+template <class Real>
+void transpose(const nb::ndarray<const Real, nb::ndim<2>, nb::c_contig, nb::device::cpu>& matrix,
+               const nb::ndarray<Real, nb::ndim<2>, nb::c_contig, nb::device::cpu>& out) {
+  const Scores scores(matrix_at(Array(matrix), 0));
+  const nb::gil_scoped_release released;
+  const linalg::Team alone;
+  linalg::copy_transposed(*linalg::make_source(scores, alone), out.data(), scores.rows(), alone);
+}
+
 }  // namespace
 
 void bind_score_batch(nb::module_& module) {
@@ -108,6 +119,8 @@ void bind_score_batch(nb::module_& module) {
       .def_static("from_edges", from_edges)
       .def("allow_dense", allow_dense)
       .def("allow_rows", allow_rows);
+  module.def("transpose", transpose<float>, nb::arg().noconvert(), nb::arg().noconvert());
+  module.def("transpose", transpose<double>, nb::arg().noconvert(), nb::arg().noconvert());
 }
 
 }  // namespace maskopt::python
