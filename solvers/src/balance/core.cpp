@@ -21,8 +21,6 @@ constexpr double kEffort = 8;
 constexpr double kTiedLimit = 2;
 // Rounding along paths parts tied values by up to this share of the spread of the prices.
 constexpr double kTiedSlack = 0x1p-41;
-// When this many balanced masks have met a stampede, the ties hide differences that matter.
-constexpr int kRefutedMasks = 2;
 // Rounds that gain no edge are fighting rounding. Each widens what counts as equal, up to a limit.
 constexpr int kMostIdleRounds = 24;
 // A round has done poorly if it leaves this share of its imbalance, and at least this many edges.
@@ -109,7 +107,6 @@ bool Core::settled() {
   if (trusted && idle_rounds_ == 0 && turned > Offset{problem_.keys()} + problem_.rows()) {
     candidates_.take_back(prices(), 2 << std::min(2 * stampedes_++, 20));
     state_ = State::stampeded;
-    if (imbalance(key_nodes(problem_, candidates_.loads(), prices())) == 0) ++refuted_masks_;
     return false;
   }
   imbalance_ = imbalance(key_nodes(problem_, candidates_.loads(), prices()));
@@ -212,7 +209,5 @@ void Core::apply(const CoreNetwork& core, const graph::Flow& flow, const char* s
             .bound = bound}
       .write(problem_.log, stage, 0.9);
 }
-
-bool Core::misled() const { return estimate_.tied && refuted_masks_ >= kRefutedMasks; }
 
 }  // namespace maskopt::balancing

@@ -20,9 +20,6 @@ class Core {
   /// proof if the problem turns out to be infeasible.
   std::optional<Infeasibility> rebalance();
 
-  /// Whether what the estimate took for ties seem not to be.
-  [[nodiscard]] bool misled() const;
-
   [[nodiscard]] const std::vector<double>& prices() const { return estimate_.prices; }
   [[nodiscard]] Candidates& candidates() { return candidates_; }
 
@@ -55,7 +52,6 @@ class Core {
   int blocked_rounds_ = 0;
   int exhausted_rounds_ = 0;
   int stampedes_ = 0;
-  int refuted_masks_ = 0;
 };
 
 }  // namespace maskopt::balancing

@@ -130,9 +130,4 @@ Estimate estimate_prices(const Problem& problem) {
   return estimate;
 }
 
-Estimate refine_prices(const Problem& problem, Estimate estimate) {
-  finish_path(problem, estimate);
-  return estimate;
-}
-
 }  // namespace maskopt::balancing

@@ -51,11 +51,12 @@ Estimate zero_prices(const Problem& problem, double scale);
 /// Sets the band and guesses the thresholds from a few rows, under the present prices.
 void measure_scale(const Problem& problem, Estimate& estimate);
 
+/// The first band for scores whose scale is that of what `measure_scale` took for outliers, or 0 if
+/// there are none.
+double outlying_scale(const Problem& problem, const Estimate& estimate);
+
 /// Follows the path until the band holds a few pairs for each key.
 Estimate estimate_prices(const Problem& problem);
-
-/// Takes up the path again to narrow the band further, where what seemed to be ties were not.
-Estimate refine_prices(const Problem& problem, Estimate estimate);
 
 Degrees<float> real_degrees(const Problem& problem);
 

@@ -154,14 +154,24 @@ std::vector<LostKey> Newton::lost_keys(Lost kind) const {
   return lost;
 }
 
+Eigen::ArrayX<bool> Newton::pinned_keys() const { return wish_ > min_load_ && wish_ < max_load_; }
+
+Joining Newton::join_clusters() {
+  const Joining joining =
+      balancing::join_clusters(source_, dual_, surplus_, pinned_keys(), team_, estimate_);
+  if (joining != Joining::moved) return joining;
+  forget_step();
+  radius_ = kFirstRadius;
+  return joining;
+}
+
 void Newton::forget_step() {
   step_.setZero();
   thresholds_fresh_ = false;
 }
 
 int Newton::step(bool local) {
-  // A key whose load may stay where a zero price puts it has that price.
-  const auto pinned = (wish_ > min_load_ && wish_ < max_load_).eval();
+  const auto pinned = pinned_keys();
   const ArrayXd prices = prices_in_bands();
   sampled_.setZero(prices.size());
   for (Offset e = 0; e < dual_.sample.edges(); ++e) {
@@ -213,6 +223,23 @@ void Newton::narrow(double factor) {
   auto prices = as_array(estimate_.prices);
   if (has_slack_) prices = (min_load_ < max_load_ && prices * before <= 0).select(0.0, prices);
   as_array(estimate_.thresholds) += (1 - factor) * estimate_.band * dual_.centres;
+  begin_band(factor);
+}
+
+Newton::Point Newton::point() const {
+  return {as_array(estimate_.prices), as_array(estimate_.thresholds), estimate_.band};
+}
+
+void Newton::extrapolate(const Point& earlier, double factor) {
+  const double share = (1 - factor) * estimate_.band / (earlier.band - estimate_.band);
+  auto prices = as_array(estimate_.prices);
+  auto thresholds = as_array(estimate_.thresholds);
+  prices = pinned_keys().select(0.0, prices + share * (prices - earlier.prices));
+  thresholds += share * (thresholds - earlier.thresholds);
+  begin_band(factor);
+}
+
+void Newton::begin_band(double factor) {
   estimate_.band *= factor;
   step_.setZero();
   radius_ = kFirstRadius;

@@ -5,6 +5,7 @@
 
 #include "balance/assessment.hpp"
 #include "balance/newton.hpp"
+#include "balance/ties.hpp"
 
 namespace maskopt::balancing {
 namespace {
@@ -20,6 +21,8 @@ constexpr double kPace = 3;
 constexpr double kFastestNarrowing = 0.12;
 constexpr double kUsualNarrowing = 0.3;
 constexpr double kSlowestNarrowing = 0.6;
+// Among near-ties the path is straight, and it narrows by this.
+constexpr double kStraightNarrowing = 0.15;
 // A band holds ties if, when narrowed, it keeps this share of its edges and loses at most this many
 // for each key. What is not tied is then as narrow as a last band.
 constexpr double kStallShare = 0.75;
@@ -38,9 +41,16 @@ constexpr double kUnevenImbalance = 2;
 constexpr double kUnevenShare = 0.1;
 // Infeasible problems never settle; the exact core takes over.
 constexpr int kStepsPerBand = 20;
-constexpr int kMostSteps = 120;
+constexpr int kMostSteps = 200;
+// Most bands are settled in fewer steps, and so never look for clusters.
+constexpr int kStepsBeforeJoin = 3;
 // With this many times the mask's edges misplaced, prices are far larger than what decides a row.
 constexpr double kHopelessImbalance = 1.4;
+// The first band is stuck if its last of so many evaluations leaves this share of the first one's
+// imbalance, and that share of all edges.
+constexpr int kStepsToTell = 4;
+constexpr double kStuckShare = 0.6;
+constexpr double kStuckLoad = 0.05;
 // The share of keys that may reach a leash before the leg ends.
 constexpr double kHeldShare = 0.02;
 // On a leash a band gets this many steps, and more while each leaves this share of the imbalance.
@@ -67,7 +77,7 @@ class Walk {
       if (!improve()) continue;
       if (std::isfinite(leg_.leash) && !keep_on_leash()) break;
       const bool few = newton_.free_edges() <= (stalled() ? kFewTies : 1) * leg_.free_edges;
-      if (estimate_.tied || (stalled() && !few)) {
+      if (estimate_.tied || (stalled() && !few && !nearly_tied())) {
         const bool close = newton_.imbalance() <= kTiedImbalance * source_.cols();
         if (!(close || steps_on_band_ >= kPatience) || !settled(leftover_to_narrow())) continue;
         estimate_.tied = true;
@@ -93,6 +103,10 @@ class Walk {
     bool stepped = false;
     if (newton_.retreat()) {
       stage = "retreat";
+    } else if (coarsen()) {
+      stage = "widen";
+    } else if (join()) {
+      stage = "join";
     } else if (restart() || rescue()) {
       stage = "sweep";
     } else {
@@ -109,8 +123,7 @@ class Walk {
 
   /// A first band that measured the keys' offsets, or a warm start from other scores, is replaced.
   bool restart() {
-    if (steps_ > restarts_ || restarts_ > 2 || &source_ != problem_.source.get() ||
-        !estimate_.guessed ||
+    if (steps_ > restarts_ || restarts_ > 2 || !whole() || !estimate_.guessed ||
         newton_.imbalance() <= kHopelessImbalance * static_cast<double>(problem_.total_width)) {
       estimate_.guessed = false;
       return false;
@@ -129,6 +142,43 @@ class Walk {
     sweep_keys(source_, indices(0, source_.rows()), true, lost, estimate_);
     newton_.forget_step();
     return true;
+  }
+
+  [[nodiscard]] bool whole() const { return &source_ == problem_.source.get(); }
+
+  /// If the first band gets nowhere, what seemed to be outliers may be all that parts clusters.
+  bool coarsen() {
+    if (steps_on_band_ == 1) first_imbalance_ = newton_.imbalance();
+    const double stuck =
+        std::max(kStuckShare * first_imbalance_, kStuckLoad * newton_.total_load());
+    if (edges_before_ < kInfinity || std::isfinite(leg_.leash) || steps_on_band_ != kStepsToTell ||
+        newton_.imbalance() < stuck)
+      return false;
+    const double scale = outlying_scale(problem_, estimate_);
+    if (scale == 0) return false;
+    estimate_.band = estimate_.bulk_band = scale;
+    std::ranges::fill(estimate_.key_spacing, 0);
+    newton_.forget_step();
+    steps_on_band_ = 0;
+    return true;
+  }
+
+  bool join() {
+    if (!whole() || problem_.nested || steps_on_band_ < kStepsBeforeJoin || steps_ < next_join_)
+      return false;
+    const Joining joining = newton_.join_clusters();
+    if (joining == Joining::futile) next_join_ = steps_ + (join_pause_ *= 2);
+    if (joining != Joining::moved) return false;
+    next_join_ = steps_ + 2;
+    earlier_.reset();
+    return true;
+  }
+
+  /// Whether a narrower band will part the pairs that seem tied.
+  bool nearly_tied() {
+    if (!whole()) return false;
+    if (!exact_ties_) exact_ties_ = ties_are_exact(source_, estimate_);
+    return !*exact_ties_;
   }
 
   bool rescue() {
@@ -186,7 +236,14 @@ class Walk {
                : std::clamp(kPace * newton_.length(), kFastestNarrowing, kUsualNarrowing);
     edges_before_ = edges;
     steps_on_band_ = 0;
-    newton_.narrow(std::clamp(0.8 * leg_.free_edges / edges, safe, kSlowestNarrowing));
+    const bool among_near_ties = !std::exchange(exact_ties_, std::nullopt).value_or(true);
+    const auto earlier = std::exchange(earlier_, std::nullopt);
+    if (among_near_ties) earlier_ = newton_.point();
+    if (among_near_ties && earlier) {
+      newton_.extrapolate(*earlier, kStraightNarrowing);
+    } else {
+      newton_.narrow(std::clamp(0.8 * leg_.free_edges / edges, safe, kSlowestNarrowing));
+    }
     if (problem_.align && !std::isfinite(leg_.leash)) problem_.align(estimate_);
   }
 
@@ -199,10 +256,15 @@ class Walk {
   double most_edges_ = 0;
   double edges_before_ = kInfinity;  ///< On the band before this one.
   double imbalance_before_ = 0;
+  double first_imbalance_ = 0;  ///< On this band.
   int steps_ = 0;
   int steps_on_band_ = 0;
   int restarts_ = 0;
   int next_rescue_ = 0;
+  int next_join_ = 0;
+  int join_pause_ = kStepsBeforeJoin;
+  std::optional<Newton::Point> earlier_;  ///< The end of the band before, if it had near-ties.
+  std::optional<bool> exact_ties_;        ///< On this band, once known.
 };
 
 }  // namespace

@@ -11,14 +11,9 @@
 namespace maskopt::balancing {
 namespace {
 
-constexpr int kMostRefinements = 3;
-
-Certified solve_from(const Problem& problem, const Estimate& estimate, int refinements = 0) {
-  Core core(problem, estimate);
+Certified solve_from(const Problem& problem, Estimate estimate) {
+  Core core(problem, std::move(estimate));
   while (!core.settled()) {
-    if (core.misled() && refinements < kMostRefinements) {
-      return solve_from(problem, refine_prices(problem, estimate), refinements + 1);
-    }
     if (auto proof = core.rebalance()) return {infeasible(std::move(*proof)), Proof::holds};
   }
   return certify(problem, core.candidates(), core.prices());

@@ -65,14 +65,26 @@ void drop_outliers(std::vector<double>& values, std::int64_t width) {
   }
 }
 
-std::optional<RowScale> measure(const linalg::Row& row, const std::vector<double>& prices,
-                                std::int64_t width) {
+std::vector<Index> sample_rows(const Problem& problem) {
+  std::vector<Index> rows;
+  const Index count =
+      std::min(problem.source->pairs() < kSmallProblem ? kFewRows : kSampleRows, problem.queries);
+  rows.reserve(count);
+  for (Offset k = 0; k < count; ++k) rows.push_back((2 * k + 1) * problem.queries / (2 * count));
+  return rows;
+}
+
+std::vector<double> values_of(const linalg::Row& row, const std::vector<double>& prices) {
   std::vector<double> values;
   values.reserve(row.length);
   for (Index at = 0; at < row.length; ++at) {
     const double value = row.value(at) - prices[row.column(at)];
     if (std::isfinite(value)) values.push_back(value);
   }
+  return values;
+}
+
+std::optional<RowScale> measure(std::vector<double> values, std::int64_t width) {
   if (values.size() < 2) return std::nullopt;
   drop_outliers(values, width);
   const double range = std::ranges::max(values) - std::ranges::min(values);
@@ -162,17 +174,26 @@ Estimate zero_prices(const Problem& problem, double scale) {
   return estimate;
 }
 
+double outlying_scale(const Problem& problem, const Estimate& estimate) {
+  std::vector<double> gaps;
+  problem.source->visit(sample_rows(problem), [&](Index /*i*/, const linalg::Row& row) {
+    std::vector<double> values = values_of(row, estimate.prices);
+    if (values.size() < 2) return;
+    const double best = std::ranges::max(values);
+    const double near = std::ldexp(estimate.band, kOutlierBinades - 1);
+    std::erase_if(values, [&](double value) { return best - value < near; });
+    if (!values.empty()) gaps.push_back(best - std::ranges::max(values));
+  });
+  return std::min(median(std::move(gaps)), kLargestPrice);
+}
+
 void measure_scale(const Problem& problem, Estimate& estimate) {
-  std::vector<Index> rows;
-  const Index count =
-      std::min(problem.source->pairs() < kSmallProblem ? kFewRows : kSampleRows, problem.queries);
-  rows.reserve(count);
-  for (Offset k = 0; k < count; ++k) rows.push_back((2 * k + 1) * problem.queries / (2 * count));
+  const std::vector<Index> rows = sample_rows(problem);
   std::vector<double> deviations;
   std::vector<double> depths;
   const auto top = [&](Index i) { return problem.largest.empty() ? 0 : problem.largest[i]; };
   problem.source->visit(rows, [&](Index i, const linalg::Row& row) {
-    const auto scale = measure(row, estimate.prices, problem.degrees.width[i]);
+    const auto scale = measure(values_of(row, estimate.prices), problem.degrees.width[i]);
     if (!scale) return;
     if (std::isnormal(scale->deviation)) deviations.push_back(scale->deviation);
     depths.push_back(top(i) - scale->threshold);
