@@ -117,6 +117,21 @@ def test_ties_are_optimal_and_repeatable(size, kind):
     assert_same_mask(solve_and_check(scores, width=7), maskopt.balance(scores, width=7, threads=1))
 
 
+@pytest.mark.parametrize("noise", [1e-3, 1e-5, 1e-8])
+@pytest.mark.parametrize("kind", ["clusters", "rounded"])
+def test_ties_broken_by_noise_are_parted_by_prices(kind, noise):
+    rng = np.random.default_rng(0)
+    clusters = gaussian(0, 4, 4)[np.ix_(*rng.integers(4, size=(2, 400)))]
+    tied = clusters if kind == "clusters" else np.round(hot_scores(0, 400, 400))
+    scores = tied + noise * gaussian(2, 400, 400)
+    result = solve_and_check(scores, width=25)
+    assert_same_mask(result, maskopt.balance(scores, width=25, threads=1))
+    # The ties alone hold about 40,000 pairs, which a core without good prices takes in.
+    assert (
+        max(row["edges"] for row in result.trace if row["stage"] in ("paths", "simplex")) < 15_000
+    )
+
+
 @pytest.mark.parametrize("barred", [-np.inf, -1e9])
 def test_a_long_chain_of_swaps_takes_few_rounds(barred):
     scores = np.where(np.tri(512, dtype=bool), hot_scores(0, 512, 512), barred)

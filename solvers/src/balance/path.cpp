@@ -46,9 +46,9 @@ constexpr int kMostSteps = 200;
 constexpr int kStepsBeforeJoin = 3;
 // With this many times the mask's edges misplaced, prices are far larger than what decides a row.
 constexpr double kHopelessImbalance = 1.4;
-// The first band is stuck if its last of so many evaluations leaves this share of the first one's
-// imbalance, and that share of all edges.
-constexpr int kStepsToTell = 4;
+// The first band is stuck if so many steps leave this share of the imbalance, and that of all
+// edges.
+constexpr int kStepsToTell = 3;
 constexpr double kStuckShare = 0.6;
 constexpr double kStuckLoad = 0.05;
 // The share of keys that may reach a leash before the leg ends.
@@ -148,11 +148,11 @@ class Walk {
 
   /// If the first band gets nowhere, what seemed to be outliers may be all that parts clusters.
   bool coarsen() {
-    if (steps_on_band_ == 1) first_imbalance_ = newton_.imbalance();
-    const double stuck =
-        std::max(kStuckShare * first_imbalance_, kStuckLoad * newton_.total_load());
-    if (edges_before_ < kInfinity || std::isfinite(leg_.leash) || steps_on_band_ != kStepsToTell ||
-        newton_.imbalance() < stuck)
+    if (edges_before_ < kInfinity || std::isfinite(leg_.leash) || steps_ < next_review_)
+      return false;
+    next_review_ = steps_ + kStepsToTell;
+    const double before = std::exchange(reviewed_imbalance_, newton_.imbalance());
+    if (newton_.imbalance() < std::max(kStuckShare * before, kStuckLoad * newton_.total_load()))
       return false;
     const double scale = outlying_scale(problem_, estimate_);
     if (scale == 0) return false;
@@ -160,6 +160,7 @@ class Walk {
     std::ranges::fill(estimate_.key_spacing, 0);
     newton_.forget_step();
     steps_on_band_ = 0;
+    reviewed_imbalance_ = kInfinity;
     return true;
   }
 
@@ -256,11 +257,12 @@ class Walk {
   double most_edges_ = 0;
   double edges_before_ = kInfinity;  ///< On the band before this one.
   double imbalance_before_ = 0;
-  double first_imbalance_ = 0;  ///< On this band.
+  double reviewed_imbalance_ = kInfinity;
   int steps_ = 0;
   int steps_on_band_ = 0;
   int restarts_ = 0;
   int next_rescue_ = 0;
+  int next_review_ = 0;
   int next_join_ = 0;
   int join_pause_ = kStepsBeforeJoin;
   std::optional<Newton::Point> earlier_;  ///< The end of the band before, if it had near-ties.
