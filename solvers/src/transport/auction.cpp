@@ -15,6 +15,11 @@ constexpr double kFall = 5;
 constexpr double kFirstBids = 3;
 constexpr double kLaterBids = 20;
 constexpr double kRise = 3;
+// After so many rises in a row the scale was far off, as among tight clusters, and they steepen.
+constexpr int kGentleRises = 2;
+constexpr double kSteepRise = 10;
+// With at most this many rows and columns, pivots finish sooner than a second phase.
+constexpr double kFewNodes = 100;
 // After so many rises in one phase there may be no plan. After that many in all, the pivots go on.
 constexpr int kSuspectRises = 10;
 constexpr int kMostRises = 64;
@@ -240,10 +245,11 @@ Iterate auction(const Problem& problem, const HeldRows& rows, int level, const D
   std::vector<Holding> earlier;
   for (int rises = 0;;) {
     const Offset bids = market.bids();
+    const int earlier_rises = rises;
     while (rises < kMostRises &&
            !market.take_bids(margin, (bids == 0 ? kFirstBids : kLaterBids) * nodes)) {
       if (++rises == kSuspectRises) problem.require_feasible();
-      margin *= kRise;
+      margin *= rises - earlier_rises > kGentleRises ? kSteepRise : kRise;
     }
     problem.record("auction", 0,
                    {.level = static_cast<double>(level),
@@ -253,7 +259,7 @@ Iterate auction(const Problem& problem, const HeldRows& rows, int level, const D
     const bool settled = bids > 0 && margin < kCoarsestMargin * scale &&
                          market.outdated(earlier, margin) <= kSettled * squareness(rows);
     const double finest = std::max(kFinestMargin * scale, kResolved * largest_finite(market.g()));
-    if (settled || rises == kMostRises || !(margin > finest)) break;
+    if (settled || nodes <= kFewNodes || rises == kMostRises || !(margin > finest)) break;
     earlier = market.holdings();
     market.lower_bids(margin - margin / kFall);
     margin /= kFall;
