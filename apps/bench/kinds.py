@@ -11,6 +11,8 @@ Draw = Callable[[np.random.Generator, int, int], np.ndarray]
 DISTINCT_TOKENS = 64
 ALLOWED_SHARE = 0.1
 STAND_IN = -1e9
+CLUSTERS = 8
+NOISE = 1e-4
 
 
 def _normal(rng: np.random.Generator, rows: int, cols: int) -> np.ndarray:
@@ -26,6 +28,11 @@ def _repeated(rng: np.random.Generator, rows: int, cols: int) -> np.ndarray:
     return table[
         np.ix_(rng.integers(DISTINCT_TOKENS, size=rows), rng.integers(DISTINCT_TOKENS, size=cols))
     ]
+
+
+def _clusters(rng: np.random.Generator, rows: int, cols: int) -> np.ndarray:
+    members = np.ix_(rng.integers(CLUSTERS, size=rows), rng.integers(CLUSTERS, size=cols))
+    return np.asarray(_normal(rng, CLUSTERS, CLUSTERS)[members] + NOISE * _normal(rng, rows, cols))
 
 
 def _mostly(filler: float) -> Draw:
@@ -62,6 +69,10 @@ KINDS: dict[str, Draw] = {
     "constant": lambda rng, rows, cols: np.ones((rows, cols)),
     "integers 0 to 3": lambda rng, rows, cols: rng.integers(4, size=(rows, cols)),
     "mostly zero": lambda rng, rows, cols: np.maximum(dense_scores(*hot(rows, cols)) - 0.2, 0),
+    "tight clusters": _clusters,
+    "ties and noise": lambda rng, rows, cols: (
+        np.round(2 * dense_scores(*hot(rows, cols))) + NOISE * _normal(rng, rows, cols)
+    ),
     "float16": lambda rng, rows, cols: dense_scores(*hot(rows, cols)).astype(np.float16),
     "repeated tokens": _repeated,
     "90% forbidden": _mostly(-np.inf),

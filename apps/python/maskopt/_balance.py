@@ -13,8 +13,8 @@ from scipy import sparse
 from . import _core
 from ._arrays import Shape, as_counts, as_integers, as_numbers, broadcast, packed
 from ._export import block_mask
-from ._masks import MaskResult, as_whole, limits
-from ._outcome import Progress
+from ._masks import MaskResult, as_whole
+from ._outcome import Progress, limits
 from ._scores import gather
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from scipy import sparse
 from . import _core
 from ._arrays import as_integers
 from ._entries import checked_shape, mask_entries
-from ._masks import as_whole, limits
-from ._outcome import Progress
+from ._masks import as_whole
+from ._outcome import Progress, limits
 from ._plan import BlockPlan
 
 

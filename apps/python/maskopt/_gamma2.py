@@ -11,8 +11,8 @@ from scipy import sparse
 from . import _core
 from ._arrays import packed
 from ._entries import entries_of
-from ._masks import as_whole, limits
-from ._outcome import Progress
+from ._masks import as_whole
+from ._outcome import Progress, limits
 
 
 @dataclass(frozen=True, eq=False)

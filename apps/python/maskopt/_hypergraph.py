@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._arrays import as_integers
-from ._masks import MaskResult, Outcome, as_whole, limits
-from ._outcome import Progress
+from ._masks import MaskResult, Outcome, as_whole
+from ._outcome import Progress, limits
 
 
 @dataclass(repr=False, eq=False)

@@ -1,8 +1,7 @@
-"""Masks as results hold them and as callers pass them, and the arguments that such calls share."""
+"""Masks as results hold them and as callers pass them."""
 
 import math
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -11,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from . import _core
 from ._arrays import Shape, as_integers, as_numbers
 from ._entries import mask_entries
-from ._outcome import Progress, listener_for
 
 
 @dataclass(repr=False, eq=False)
@@ -118,11 +115,3 @@ def as_whole(given: Any, name: str, bits: int = 63) -> int:
     if not 0 <= whole < 2**bits:
         raise ValueError(f"{name} must be a whole number from 0 to 2**{bits} - 1, not {given!r}")
     return whole
-
-
-def limits(
-    threads: int | None, time_limit: float | None, progress: Callable[[Progress], object] | None
-) -> _core.Limits:
-    return _core.Limits(
-        threads or 0, math.inf if time_limit is None else time_limit, listener_for(progress)
-    )

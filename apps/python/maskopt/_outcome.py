@@ -1,10 +1,13 @@
 """What every solver reports besides its answer: progress, and the proof that there is none."""
 
+import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from . import _core
 
 
 class Progress(NamedTuple):
@@ -15,13 +18,12 @@ class Progress(NamedTuple):
     seconds: float
 
 
-def listener_for(
-    progress: Callable[[Progress], object] | None,
-) -> Callable[[str, float, float], object] | None:
-    """The caller's callback in the form that the extension calls."""
-    if progress is None:
-        return None
-    return lambda stage, fraction, seconds: progress(Progress(stage, fraction, seconds))
+def limits(
+    threads: int | None, time_limit: float | None, progress: Callable[[Progress], object] | None
+) -> _core.Limits:
+    """The arguments that every solver ends with, as the extension takes them."""
+    listener = None if progress is None else lambda *now: progress(Progress(*now))
+    return _core.Limits(threads or 0, math.inf if time_limit is None else time_limit, listener)
 
 
 class Infeasible(Exception):

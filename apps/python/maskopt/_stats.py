@@ -10,8 +10,8 @@ from scipy import sparse
 
 from . import _core
 from ._arrays import Shape, as_counts
-from ._masks import MaskResult, as_stack, limits
-from ._outcome import Progress
+from ._masks import MaskResult, as_stack
+from ._outcome import Progress, limits
 from ._scores import gather
 
 

@@ -12,8 +12,7 @@ from scipy import sparse
 
 from . import _core
 from ._arrays import Shape, as_integers, as_matrices, as_numbers, broadcast, packed
-from ._masks import limits
-from ._outcome import Progress
+from ._outcome import Progress, limits
 from ._scores import gather
 
 Floats = NDArray[np.float64]

@@ -18,8 +18,10 @@ constexpr double kRadiusGrowth = 3;
 constexpr double kUndershoot = 0.6;
 // A step is cut back if the slope along it has turned by this share.
 constexpr double kOvershoot = 0.5;
-// A key whose scores lie far apart may always move by this many of its spacings.
+// A key whose scores lie far apart may always move by this many of its spacings, or by as many as
+// change its load by that share.
 constexpr double kSpacingsPerStep = 3;
+constexpr double kLoadPerStep = 0.05;
 // This share of the stiffness keeps a balanced cluster with no outside pairs from wandering.
 constexpr double kLeastDamping = 0.003;
 // This share leaves clusters nearly where they are.
@@ -181,8 +183,8 @@ int Newton::step(bool local) {
 
   // Damping holds keys to the radius without tearing clusters apart, as clipping would. It also
   // stands for the pairs of a key that the sample missed.
-  const ArrayXd radius =
-      (kSpacingsPerStep / estimate_.band * as_array(estimate_.key_spacing)).max(radius_);
+  const auto spacings = (kLoadPerStep * (dual_.loads - surplus_)).max(kSpacingsPerStep);
+  const ArrayXd radius = (spacings / estimate_.band * as_array(estimate_.key_spacing)).max(radius_);
   const ArrayXd damping =
       (surplus_.abs() / radius +
        (local ? kLocalDamping : kLeastDamping / std::max(radius_, 1.0)) * stiffness_)
