@@ -15,7 +15,9 @@ constexpr Offset kMostOblong = 8;
 bool suits_transport(const Problem& problem) {
   const auto& [width, min_load, max_load] = problem.degrees;
   const auto [fewer, more] = std::minmax({problem.rows(), problem.keys()});
-  return problem.unedited != nullptr && more <= kMostOblong * fewer && min_load == max_load &&
+  // Transport makes more passes, which are dear where each computes its rows anew.
+  return problem.unedited != nullptr && !problem.source->computed() &&
+         more <= kMostOblong * fewer && min_load == max_load &&
          (std::ranges::max(width) == 1 || std::ranges::max(max_load) == 1);
 }
 

@@ -65,7 +65,8 @@ class Turned {
 bool worth_turning(const Problem& problem) {
   // Once turned, an assignment with keys to spare has fixed loads, and so suits transport.
   const auto& [width, min_load, max_load] = problem.degrees;
-  if (problem.keys() >= problem.rows() && min_load != max_load && std::ranges::max(max_load) == 1)
+  if (!problem.source->computed() && problem.keys() >= problem.rows() && min_load != max_load &&
+      std::ranges::max(max_load) == 1)
     return true;
   return problem.keys() >= kWide * problem.rows() && problem.source->pairs() >= kLeastPairs;
 }
