@@ -20,6 +20,8 @@ constexpr int kPathBits = 60;
 int scale_exponent(const Network& network, double limit) {
   double largest = limit;
   for (const auto& arc : network.arcs) largest = std::max(largest, std::abs(arc.cost));
+  // LEMON would never end on what such costs round to.
+  if (!std::isfinite(largest)) throw std::overflow_error("a flow's costs are not finite");
   const auto nodes = static_cast<double>(network.nodes.size() + 2);
   return kPathBits - (std::ilogb(nodes) + 1) - (std::ilogb(largest) + 2);
 }

@@ -60,7 +60,13 @@ class PathFinder {
       while (kSign * nodes_[source].excess > spare && (closed.empty() || closed[source] == 0)) {
         flow_.exhausted = static_cast<double>(work_) > options.effort;
         if (flow_.exhausted) return;
-        const Target target = search<kSign>(source);
+        // A node from which no search got anywhere need not be searched again, unless there is a
+        // path to be priced.
+        Target target = search<kSign>(source, closed);
+        if (target.node >= 0 && !closed.empty()) {
+          forget_search();
+          target = search<kSign>(source, {});
+        }
         if (target.node >= 0) {
           augment<kSign>(source, target);
           if (options.lean) {
@@ -70,8 +76,7 @@ class PathFinder {
           closed.resize(nodes_.size());
           for (const int node : settled_) closed[node] = 1;
         }
-        for (const int node : std::span(touched_).first(touched_count_))
-          labels_[node].distance = kFar;
+        forget_search();
         if (work_ > next_poll_) {
           next_poll_ = work_ + kArcsPerPoll;
           poll();
@@ -180,9 +185,13 @@ class PathFinder {
     return std::max(0.0, kSign * (link.cost - potential + labels_[link.other].potential));
   }
 
-  /// Dijkstra's search for the nearest node that can take the unit.
+  void forget_search() {
+    for (const int node : std::span(touched_).first(touched_count_)) labels_[node].distance = kFar;
+  }
+
+  /// Dijkstra's search for the nearest node that can take the unit. It stops at `closed` nodes.
   template <Direction kSign>
-  Target search(int source) {
+  Target search(int source, std::span<const std::uint8_t> closed) {
     Target best;
     frontier_.clear();
     settled_.assign(1, source);
@@ -193,6 +202,7 @@ class PathFinder {
       const int node = settled_[next];
       const double distance = labels_[node].distance;
       if (distance >= best.distance) break;
+      if (!closed.empty() && closed[node] != 0) continue;
       const double out = distance + ground_cost<kSign>(node);
       if (out < best.distance) best = {node, true, out};
       for (const auto& [reach, other, side] : improvements<kSign>(node, best.distance)) {

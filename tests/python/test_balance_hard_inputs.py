@@ -305,3 +305,27 @@ def test_zeros_of_both_signs_are_tied():
     scores = 0 * gaussian(0, 200, 200)
     scores[:, 0] = -0.0
     assert solve_and_check(scores, width=9).objective == 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("side", ["earlier", "later"])
+def test_forced_stand_ins_that_overflow_are_refused(side, seed):
+    allowed = np.tri(150, dtype=bool) if side == "earlier" else ~np.tri(150, k=-1, dtype=bool)
+    scores = 1e-200 * np.random.default_rng(seed).integers(3, size=(150, 150))
+    with pytest.raises(ValueError, match="overflow"):
+        maskopt.balance(np.where(allowed, scores, np.finfo(float).min), width=5 + 3 * seed)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("unit", "price"), [(1, 1e100), (1e-200, 1), (1e-30, 1e60)])
+def test_a_warm_start_that_dwarfs_tied_scores(unit, price, seed):
+    scores = unit * np.random.default_rng(seed).integers(3, size=(70, 21))
+    result = maskopt.balance(scores, width=1 + seed % 2, warm_start=price * gaussian(seed, 21))
+    assert_optimal(result, scores, width=1 + seed % 2)
+
+
+def test_thousands_of_keys_with_no_way_out_are_refuted():
+    scores = np.zeros((5, 20_000), np.float32)
+    scores[0, 5_000:] = -np.inf
+    least = (np.arange(20_000) >= 5_000) * 1
+    refute_and_check(scores, width=[5_000, *[3_000] * 4], min_load=least, max_load=least + 1)

@@ -77,13 +77,12 @@ struct Candidates::Pricing {
   linalg::Prices prices;
   double typical_price;
   double slack;
-  double band;
 
   /// Finds the pairs whose value may be above `floor`.
   void scan(const linalg::Row& scores, double floor, linalg::Hits& hits) const {
-    // The scale only keeps the smallest difference from vanishing in float32.
-    linalg::scan(scores, prices, {floor - scores.error, std::min(1e20 / band, 1e308), true}, 0,
-                 hits);
+    // Only the sign counts, and on this scale no difference vanishes in float32.
+    constexpr double kMagnified = 1e308;
+    linalg::scan(scores, prices, {floor - scores.error, kMagnified, true}, 0, hits);
   }
 
   [[nodiscard]] double tolerance(double value) const {
@@ -103,7 +102,7 @@ std::vector<Index> Candidates::loads() const {
 std::int64_t Candidates::choose_best(const std::vector<double>& prices, double slack) {
   std::vector<double> sizes(prices.size());
   as_array(sizes) = as_array(prices).abs();
-  const Pricing pricing{linalg::Prices(prices), median(std::move(sizes)), slack, band_};
+  const Pricing pricing{linalg::Prices(prices), median(std::move(sizes)), slack};
   raise_ceilings(pricing);
 
   std::vector<std::int64_t> changes(blocks_.count);
@@ -170,6 +169,8 @@ std::int64_t Candidates::choose_in_row(int block, Index i, const Pricing& pricin
   const Row listed = row(block, i);
   const double* prices = pricing.prices.wide.data();
   const Offset width = problem_.degrees.width[i];
+  // Only values beyond float64 can leave a row too few pairs, or an order that no rank settles.
+  if (std::ssize(listed.flags) < width) throw_overflow();
   std::int64_t turned = 0;
   for (int swaps = 0;; ++swaps) {
     const auto [worst, best, count] = tally(listed, prices);
@@ -177,7 +178,7 @@ std::int64_t Candidates::choose_in_row(int block, Index i, const Pricing& pricin
     margins_[i].best_other = best;
     const double tolerance = pricing.tolerance(worst);
     if (count == width && best <= worst + tolerance) return turned;
-    if (count == width && worst == -kInfinity) throw_overflow();
+    if (count == width && (worst == -kInfinity || swaps > kMostSwaps + 1)) throw_overflow();
     if (swaps >= kMostSwaps || std::abs(count - width) > kMostSwaps) {
       turned += choose_by_rank(listed, prices, width,
                                swaps > kMostSwaps || !std::isfinite(tolerance) ? 0 : tolerance / 2);

@@ -179,6 +179,9 @@ std::optional<Infeasibility> Core::rebalance() {
 }
 
 void Core::run_simplex(const CoreNetwork& core, double limit) {
+  const auto finite = [](const auto& arc) { return std::isfinite(arc.cost); };
+  if (!std::isfinite(4 * limit) || !std::ranges::all_of(core.network.arcs, finite))
+    throw_overflow();
   // A power of two keeps the prices on their grid.
   graph::Flow flow = graph::network_simplex(core.network, std::ldexp(2, std::ilogb(limit)));
   tighten(core.network, problem_.keys(), flow.potential);

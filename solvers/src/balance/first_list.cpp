@@ -103,7 +103,6 @@ Candidates::Candidates(const Problem& problem, const Proposal& proposal)
       lists_(blocks_.count),
       margins_(problem.rows()),
       ceiling_prices_(proposal.prices),
-      band_(proposal.scale),
       depth_(0),
       tied_(true) {
   const Pattern& mask = proposal.mask;

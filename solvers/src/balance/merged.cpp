@@ -185,7 +185,7 @@ std::optional<Proposal> solve_merged(const Problem& problem) {
     for (const Index j : keys.members[k]) prices[j] = flow.potential[k];
   }
   Iteration{.edges = static_cast<double>(network.arcs.size())}.write(problem.log, "merged", 0.5);
-  Proposal proposal{std::move(*mask), {}, std::move(prices), scale, kSlack * range};
+  Proposal proposal{std::move(*mask), {}, std::move(prices), kSlack * range};
   if (!find_scores(problem, proposal)) return std::nullopt;
   return proposal;
 }

@@ -45,7 +45,6 @@ bool find_scores(const Problem& problem, Proposal& proposal) {
 void allow_for_rounding(Proposal& proposal) {
   const auto scores = as_array(proposal.scores);
   const double spread = scores.maxCoeff() - scores.minCoeff();
-  proposal.scale = spread > 0 ? std::clamp(spread, 1 / kLargestPrice, kLargestPrice) : 1;
   proposal.slack = kSlack * std::min(spread, kLargestPrice);
 }
 

@@ -13,8 +13,6 @@ struct Proposal {
   Pattern mask;
   std::vector<double> scores;  ///< The exact score of each edge.
   std::vector<double> prices;
-  /// How far apart a row's scores lie, or 1 if all are equal.
-  double scale = 1;
   /// How far rounding may have parted tied values.
   double slack = 0;
 };
@@ -25,7 +23,7 @@ bool meets_degrees(const Problem& problem, const Pattern& mask);
 /// Returns false if a pair is forbidden.
 bool find_scores(const Problem& problem, Proposal& proposal);
 
-/// Sets the scale and the slack for a mask that another exact solver has found.
+/// Sets the slack for a mask that another exact solver has found.
 void allow_for_rounding(Proposal& proposal);
 
 }  // namespace maskopt::balancing

@@ -131,7 +131,7 @@ BalanceResult solve_by_key(const Problem& problem, const Turned& turned, bool sp
 std::optional<Proposal> solve_transposed(const Problem& problem) {
   if (!worth_turning(problem) || !can_turn(problem)) return std::nullopt;
   const std::optional<std::int64_t> leeway = common_leeway(problem.degrees);
-  if (!leeway) return std::nullopt;
+  if (!leeway || problem.total_width > sum(problem.degrees.max_load)) return std::nullopt;
   const bool spare = *leeway > 0;
   const Turned turned(problem, spare);
   const BalanceResult by_key = solve_by_key(problem, turned, spare);
@@ -144,7 +144,11 @@ std::optional<Proposal> solve_transposed(const Problem& problem) {
   std::vector<Offset> next = mask.row_start;
   for (Index j = 0; j < problem.keys(); ++j) {
     for (const Index i : by_key.mask.row(j)) {
-      i < problem.rows() ? mask.columns[next[i]++] = j : proposal.prices[j] = 0;
+      if (i < problem.rows()) {
+        mask.columns[next[i]++] = j;
+      } else {
+        proposal.prices[j] = 0;
+      }
     }
   }
   if (!find_scores(problem, proposal)) return std::nullopt;
