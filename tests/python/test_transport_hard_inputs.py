@@ -139,3 +139,17 @@ def test_normalize_and_time_limit():
     assert late.status == "time_limit"
     with pytest.raises(TimeoutError):
         _ = late.plan
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_huge_costs_beside_stand_ins_at_the_limit(seed):
+    rng = np.random.default_rng(seed)
+    cost = 1e270 * rng.random((66, 66)) * 10 ** rng.uniform(-20, 20, 66)
+    cost[np.tri(66, k=-1, dtype=bool)] = np.finfo(float).max
+    source = 10 ** rng.uniform(-12, 0, 66)
+    try:
+        result = maskopt.transport(cost, source=source / source.sum(), time_limit=60)
+    except ValueError as error:
+        assert "too large" in str(error)
+    else:
+        assert result.status == "optimal" and result.marginal_residual < 1e-9

@@ -34,6 +34,8 @@ constexpr double kCoarsestMargin = 0.02;
 constexpr double kFinestMargin = 1e-11;
 // Nor can float64 add less than this share to the prices.
 constexpr double kResolved = 1e-14;
+// Margins and bids stay below this, so that prices are finite however many add up.
+constexpr double kLargestStep = 1e292;
 // In units of the costs' scale. A row with one good column would otherwise bid away all precision.
 constexpr double kLongestBid = 1e3;
 // A row is fetched while so many others bid.
@@ -241,7 +243,8 @@ Iterate auction(const Problem& problem, const HeldRows& rows, int level, const D
   const double scale = rows.costs().scale();
   const double nodes = rows.rows() + rows.cols();
   Market market(rows, start.g.size() > 0 ? rows.column_side(start) : rows.column_minima(team),
-                kLongestBid * scale, team);
+                std::min(kLongestBid * scale, kLargestStep), team);
+  margin = std::min(margin, kLargestStep);
   std::vector<Holding> earlier;
   for (int rises = 0;;) {
     const Offset bids = market.bids();
@@ -249,7 +252,8 @@ Iterate auction(const Problem& problem, const HeldRows& rows, int level, const D
     while (rises < kMostRises &&
            !market.take_bids(margin, (bids == 0 ? kFirstBids : kLaterBids) * nodes)) {
       if (++rises == kSuspectRises) problem.require_feasible();
-      margin *= rises - earlier_rises > kGentleRises ? kSteepRise : kRise;
+      const double rise = rises - earlier_rises > kGentleRises ? kSteepRise : kRise;
+      margin = std::min(margin * rise, kLargestStep);
     }
     problem.record("auction", 0,
                    {.level = static_cast<double>(level),
