@@ -222,3 +222,12 @@ def test_an_offset_leaves_a_weak_quadratic_plan(seed):
     ]
     assert [result.status for result in plans] == ["optimal"] * 2
     assert np.abs(plans[0].plan - plans[1].plan).sum() < 1e-8
+
+
+@pytest.mark.parametrize("entropy", [1e-3, 1, 100])
+def test_a_forced_stand_in_beyond_float64_is_refused(entropy):
+    rng = np.random.default_rng(0)
+    cost = np.where(np.tri(8, dtype=bool), rng.random((8, 8)), 1e30)
+    source = np.arange(8, 0, -1) / 36
+    with pytest.raises(ValueError, match="too weak"):
+        maskopt.transport(cost, source=source, entropy=entropy, time_limit=60)

@@ -41,6 +41,10 @@ constexpr Offset kThick = 8;
 constexpr int kThickPatience = 4;
 // So many steps that gain neither value nor residual mean that rounding has the last word.
 constexpr int kIdleSteps = 30;
+// Steps that gain value alone are crossing a gap in the costs. It is too wide for float64 after so
+// many, or once the potentials lie that many of the final temperatures apart.
+constexpr int kMostCrawlingSteps = 20000;
+constexpr double kUnresolved = 1e13;
 
 }  // namespace
 
@@ -58,8 +62,9 @@ Regularised Newton::converge(VectorXd g, const Goal& goal, bool last) {
   rate_ = 1;
   at_ = evaluate(g_);
   double best = kInfinity;
+  double milestone = kInfinity;
   double highest = at_.value;
-  for (int idle = 0, steps = 0; idle < kIdleSteps; ++steps) {
+  for (int idle = 0, crawled = 0, steps = 0; idle < kIdleSteps && !hopeless(crawled); ++steps) {
     const bool thick =
         quadratic_ && at_.curvature.size() > kThick * (problem_.rows + problem_.cols);
     if (steps / (thick ? kThickPatience : 1) >= goal.most_steps) break;
@@ -75,6 +80,8 @@ Regularised Newton::converge(VectorXd g, const Goal& goal, bool last) {
     }
     const bool gained = at_.residual < 0.9 * best || at_.value > highest + at_.noise;
     idle = gained ? 0 : idle + 1;
+    crawled = at_.residual < 0.9 * milestone ? 0 : crawled + 1;
+    if (crawled == 0) milestone = at_.residual;
     best = std::min(best, at_.residual);
     highest = std::max(highest, at_.value);
   }
@@ -91,6 +98,13 @@ Regularised Newton::converge(VectorXd g, const Goal& goal, bool last) {
 
 Evaluation Newton::evaluate(const VectorXd& g) {
   return dual_.evaluate(g, weight_, {rough_, sampling_});
+}
+
+bool Newton::hopeless(int crawled) const {
+  if (crawled < kIdleSteps) return false;
+  const double temperature =
+      regulariser_weight(problem_.options) / weight_per_temperature(problem_);
+  return crawled > kMostCrawlingSteps || largest_finite(g_) / kUnresolved > temperature;
 }
 
 /// The residual below which float32 weights say little.

@@ -23,6 +23,8 @@ class Newton {
 
  private:
   [[nodiscard]] Evaluation evaluate(const VectorXd& g);
+  /// `crawled` counts the last steps, in which the residual has hardly fallen.
+  [[nodiscard]] bool hopeless(int crawled) const;
   [[nodiscard]] double rough_limit() const;
   [[nodiscard]] linalg::SchurSolution direction() const;
   [[nodiscard]] double search(const linalg::SchurSolution& move);
