@@ -28,9 +28,10 @@ class Turned {
       spare_score = static_cast<float>(std::clamp(median(problem.largest), -1e38, 1e38));
       std::visit([&]<class Real>(const Real*) { turn_matrix<Real>(problem, spare); }, matrix->data);
     } else {
-      const auto& [queries, keys] = std::get<Scores::Factors>(storage);
+      const auto& factors = std::get<Scores::Factors>(storage);
+      const MatrixView& queries = factors.queries;
       const auto more = [&](const auto* data) { return with_zeros(queries, data); };
-      storage_ = Scores::Factors{keys, spare ? std::visit(more, queries.data) : queries};
+      storage_ = Scores::Factors{factors.keys, spare ? std::visit(more, queries.data) : queries};
     }
   }
 
