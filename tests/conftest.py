@@ -17,6 +17,7 @@ REPORTS = os.environ.get("MASKOPT_SANITIZER_REPORTS")
 UNDER_A_CAP = re.compile(
     r"ulimit -v|Sanitizer:? (failed to allocate|out of memory|requested allocation size)"
     r"|allocator is out of memory|Failed to mmap|setrlimit\(\) failed|Can't set size of SHM"
+    r"|_range\.Init\(TotalSpaceSize"
 )
 
 
