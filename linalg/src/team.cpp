@@ -11,6 +11,8 @@
 #include <exception>
 #include <thread>
 
+#include "seats.hpp"
+
 namespace maskopt::linalg {
 namespace {
 
@@ -41,15 +43,14 @@ Blocks Blocks::split(Index rows, std::int64_t work, std::int64_t overhead) {
 /// tasks that were claimed.
 class Team::Board {
  public:
-  explicit Board(const Poll& poll) : poll_(poll) {}
+  Board(int threads, const Poll& poll) : poll_(poll), seats_(threads) {}
 
   void run(int count, const std::function<void(int)>& task) {
     task_ = &task;
     count_ = count;
     unfinished_ = count;
     post(count);
-    while (claim()) {
-    }
+    while (claim()) make_way();
     const auto start = Clock::now();
     while (unfinished_ > 0) {
       hwy::Pause();
@@ -60,23 +61,46 @@ class Team::Board {
     if (failed_.exchange(false)) std::rethrow_exception(failure_);
   }
 
-  void serve() {
+  void serve(int thread) {
+    seats_.take(thread);
     for (auto idle_since = Clock::now(); unclaimed_ != kClosed; hwy::Pause()) {
       if (claim()) {
         idle_since = Clock::now();
       } else if (Clock::now() - idle_since > kSpin) {
+        seats_.leave(thread);
         unclaimed_.wait(0);
+        seats_.take(thread);
         idle_since = Clock::now();
       }
     }
+    await_seats();
   }
 
-  void close() { post(kClosed); }
+  void close() {
+    post(kClosed);
+    await_seats();
+  }
 
  private:
   static constexpr int kClosed = -1;
 
+  /// A thread that has no seat yet may be waiting for this one's processor.
+  bool make_way() {
+    if (seats_.all_taken(omp_get_num_threads())) return false;
+    std::this_thread::yield();
+    return true;
+  }
+
+  /// OpenMP's own barrier would spin without making way.
+  void await_seats() {
+    const auto start = Clock::now();
+    while (make_way()) {
+      if (Clock::now() - start > kSpin) std::this_thread::sleep_for(kSpin / 8);
+    }
+  }
+
   void post(int count) {
+    seats_.note_caller();
     unclaimed_ = count;
     unclaimed_.notify_all();
   }
@@ -104,6 +128,7 @@ class Team::Board {
   }
 
   const Poll& poll_;
+  Seats seats_;
   const std::function<void(int)>* task_ = nullptr;
   int count_ = 0;
   std::atomic<int> unclaimed_ = 0;
@@ -122,7 +147,7 @@ void Team::assemble(int threads, const Poll& poll, const std::function<void(cons
     body(team);
     return;
   }
-  Board board(poll);
+  Board board(team.threads_, poll);
   team.board_ = &board;
   std::exception_ptr failure;
 #pragma omp parallel num_threads(team.threads_)
@@ -134,7 +159,7 @@ void Team::assemble(int threads, const Poll& poll, const std::function<void(cons
     }
     board.close();
   } else {
-    board.serve();
+    board.serve(omp_get_thread_num());
   }
   if (failure) std::rethrow_exception(failure);
 }
