@@ -163,6 +163,40 @@ def test_the_forest_saves_conjugate_gradient_steps():
     assert forest < diagonal
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_edge_lists_with_few_costs_match_the_sparse_assignment_solver(seed):
+    rng = np.random.default_rng(seed)
+    size, degree = 300, (2, 8, 40)[seed % 3]
+    cost = np.full((size, size), np.inf)
+    for columns in (rng.permutation(size), *rng.integers(size, size=(degree, size))):
+        cost[np.arange(size), columns] = rng.integers(1, 4, size)
+    # No row's cheapest pairs reach these columns, and these rows have no cheap pair.
+    cost[:, : seed % 4] *= 100
+    cost[: seed % 5] += rng.integers(1000, size=(seed % 5, size))
+    listed = sparse.csr_array(np.where(np.isfinite(cost), cost, 0))
+    result = maskopt.transport(listed)
+    assert degree == 2 or "paths" in stages(result)
+    assert_proved(result, cost, uniform(size), uniform(size))
+    best = cost[sparse.csgraph.min_weight_full_bipartite_matching(listed)].mean()
+    assert result.objective == pytest.approx(best, rel=1e-12)
+
+
+def test_an_edge_list_with_ties_and_no_plan_is_proved_infeasible():
+    cost = np.random.default_rng(0).random((200, 200)) < 0.1
+    cost[:40, 39:] = False
+    with pytest.raises(maskopt.Infeasible) as caught:
+        maskopt.transport(sparse.csr_array(cost * 1.0))
+    assert len(caught.value.rows) > len(caught.value.keys)
+
+
+def test_the_auction_goes_on_until_it_sees_the_noise_that_parts_ties():
+    rng = np.random.default_rng(0)
+    cost = np.round(draw("plane", rng, 600) / 4) + 1e-6 * rng.random((600, 600))
+    result = maskopt.transport(cost)
+    assert_proved(result, cost, uniform(600), uniform(600))
+    assert min(row["gap"] for row in result.trace if row["stage"] == "auction") < 1e-6
+
+
 def draw(kind, rng, size):
     x, y = rng.normal(size=(2, size, 2))
     return {

@@ -49,6 +49,23 @@ def test_weak_regularisers_meet_the_optimality_conditions(kind, seed):
     assert_stationary(result, cost, source, target, kind, weight)
 
 
+@pytest.mark.parametrize("kind", ["entropy", "quadratic"])
+@pytest.mark.parametrize("weight", [1e-3, 1])
+def test_heavy_tails_take_few_newton_steps(kind, weight):
+    cost = np.random.default_rng(0).standard_cauchy((200, 200))
+    result = maskopt.transport(cost, **{kind: 100 * weight if kind == "quadratic" else weight})
+    assert result.status == "optimal"
+    assert_marginals(result.plan.toarray(), uniform(200), uniform(200))
+    assert result.bound == pytest.approx(result.objective, rel=1e-9)
+    assert result.iterations < 50
+
+
+@pytest.mark.parametrize("kind", ["entropy", "quadratic"])
+def test_no_tolerance_at_all_still_gives_each_row_its_mass(kind):
+    plan = maskopt.transport(example(9, 7)[0], tolerance=np.inf, **{kind: 0.1}).plan
+    assert plan.sum(axis=1) == pytest.approx(uniform(9))
+
+
 def test_newton_steps_follow_sweeps_that_stall():
     stages = [row["stage"] for row in maskopt.transport(example(90, 90)[0], entropy=1e-3).trace]
     assert (stages[0], stages[-1]) == ("sweep", "newton")

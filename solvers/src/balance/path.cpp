@@ -235,7 +235,8 @@ class Walk {
     const double safe =
         tied() ? kUsualNarrowing
                : std::clamp(kPace * newton_.length(), kFastestNarrowing, kUsualNarrowing);
-    edges_before_ = edges;
+    // Prices that were still far off may have hidden as many edges as they misplaced.
+    edges_before_ = edges + newton_.imbalance();
     steps_on_band_ = 0;
     const bool among_near_ties = !std::exchange(exact_ties_, std::nullopt).value_or(true);
     const auto earlier = std::exchange(earlier_, std::nullopt);

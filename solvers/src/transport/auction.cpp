@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "exact_ties.hpp"
 #include "maskopt/linalg/least.hpp"
 
 namespace maskopt::transporting {
@@ -32,6 +33,8 @@ constexpr double kAllCrumbs = 0.03;
 constexpr double kSettled = 0.02;
 constexpr double kCoarsestMargin = 0.02;
 constexpr double kFinestMargin = 1e-11;
+// They go on while rows have this many pairs within the margin, unless those are tied exactly.
+constexpr Index kCrowd = 4;
 // Nor can float64 add less than this share to the prices.
 constexpr double kResolved = 1e-14;
 // Margins and bids stay below this, so that prices are finite however many add up.
@@ -56,6 +59,30 @@ double squareness(const HeldRows& rows) {
 void fetch(const linalg::Row& row) {
   std::visit([](const auto* values) { __builtin_prefetch(values); }, row.values);
   __builtin_prefetch(row.columns);
+}
+
+/// Whether the margin hides costs that differ, among which pivots would be slow.
+bool hides_choices(const HeldRows& rows, const VectorXd& g, double margin) {
+  std::vector<Undecided> sample(std::min(kComparedRows, rows.rows()));
+  const linalg::Blocks spread{rows.rows(), static_cast<int>(sample.size())};
+  Offset pairs = 0;
+  double size = 0;
+  for (int k = 0; k < spread.count; ++k) {
+    const Index i = spread.begin(k);
+    const double ceiling = linalg::two_least(rows[i], rows.sign, g.data()).least + margin;
+    Undecided& own = sample[k];
+    for (Index at = 0; at < rows[i].length && std::ssize(own.columns) < kComparedColumns; ++at) {
+      if (!(rows.cost(i, at) - g[rows[i].column(at)] < ceiling)) continue;
+      own.columns.push_back(rows[i].column(at));
+      size = std::max(size, std::abs(own.values.emplace_back(rows.cost(i, at))));
+    }
+    pairs += std::ssize(own.columns);
+  }
+  // Pivots are no slower among ties that float32 has rounded than among exact ones.
+  const bool narrow = std::holds_alternative<const float*>(rows[0].values);
+  const double negligible = std::max(kFinestMargin * rows.costs().scale(),
+                                     narrow ? std::numeric_limits<float>::epsilon() * size : 0);
+  return pairs >= kCrowd * spread.count && !ties_are_exact(sample, rows.cols(), margin, negligible);
 }
 
 class Market {
@@ -261,7 +288,8 @@ Iterate auction(const Problem& problem, const HeldRows& rows, int level, const D
                     .gap = margin * problem.total,
                     .bids = static_cast<double>(market.bids() - bids)});
     const bool settled = bids > 0 && margin < kCoarsestMargin * scale &&
-                         market.outdated(earlier, margin) <= kSettled * squareness(rows);
+                         market.outdated(earlier, margin) <= kSettled * squareness(rows) &&
+                         !hides_choices(rows, market.g(), margin);
     const double finest = std::max(kFinestMargin * scale, kResolved * largest_finite(market.g()));
     if (settled || nodes <= kFewNodes || rises == kMostRises || !(margin > finest)) break;
     earlier = market.holdings();

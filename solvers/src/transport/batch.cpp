@@ -41,7 +41,7 @@ Offset shared_work(const Costs& costs, const TransportOptions& options, Offset p
           scores != nullptr ? std::get_if<Scores::Sparse>(&scores->storage()) : nullptr) {
     pairs = std::ssize(sparse->pattern.columns);
   }
-  if (regulariser_weight(options) > 0) return pairs;
+  if (options.regulariser() > 0) return pairs;
   const bool on_line = scores == nullptr && std::get<Points>(costs).sources.cols == 1;
   return on_line ? 0 : pairs / kPairsPerExactShare;
 }
@@ -50,7 +50,7 @@ Offset shared_work(const Costs& costs, const TransportOptions& options, Offset p
 TransportResult empty_plan(const Problem& problem, const RowCosts& costs) {
   TransportResult result;
   result.plan = {problem.rows, problem.cols, std::vector<Offset>(problem.rows + 1), {}};
-  const bool exact = regulariser_weight(problem.options) == 0;
+  const bool exact = problem.options.regulariser() == 0;
   result.f.assign(problem.rows, exact ? 0 : -kInfinity);
   result.g.assign(problem.cols, exact ? 0 : -kInfinity);
   if (exact) {
@@ -64,7 +64,7 @@ TransportResult empty_plan(const Problem& problem, const RowCosts& costs) {
 
 TransportResult solve(Problem& problem, const Room& room, Index items_left) {
   const TransportOptions& options = problem.options;
-  const bool exact = regulariser_weight(options) == 0;
+  const bool exact = options.regulariser() == 0;
   if (exact && problem.total > 0 && suits_tree(problem)) {
     return certify(problem, solve_on_tree(problem));
   }

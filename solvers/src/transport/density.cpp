@@ -131,8 +131,7 @@ Edges choose_pairs(const Problem& problem, const RowCosts& costs, const Regulari
                    Edges exact, Offset count) {
   const TransportOptions& options = problem.options;
   exact.for_each([&](Index i, Index j, Offset e) {
-    const double gain =
-        (full.duals.f[i] + full.duals.g[j] - exact.cost[e]) / regulariser_weight(options);
+    const double gain = (full.duals.f[i] + full.duals.g[j] - exact.cost[e]) / options.regulariser();
     exact.mass[e] = std::min(options.entropy > 0 ? std::exp(gain) : std::max(gain, 0.0),
                              problem.masses.source[i]);
   });
@@ -158,10 +157,11 @@ TransportResult solve_capped(const Problem& problem, const RowCosts& costs) {
   const auto count =
       std::max<Offset>(std::llrint(std::floor(share)), Offset{problem.rows} + problem.cols - 1);
   require_memory(kBytesPerEdge * std::min<double>(count, costs.allowed), "a plan of this density");
-  Regularised full =
-      maximise(problem, costs, problem.warm_start,
-               {regulariser_weight(options), std::max(options.tolerance, kRankingResidual)});
   Vertex exact = solve_exactly(problem, costs);
+  Regularised full = maximise(problem, costs, problem.warm_start,
+                              {.weight = options.regulariser(),
+                               .tolerance = std::max(options.tolerance, kRankingResidual),
+                               .exact = exact.duals.g});
   const Edges kept = choose_pairs(problem, costs, full, std::move(exact.plan), count);
   full.visit = nullptr;
 

@@ -2,6 +2,7 @@
 
 #include "transport/auction.hpp"
 #include "transport/augment.hpp"
+#include "transport/matching.hpp"
 #include "transport/repeats.hpp"
 #include "transport/sorted.hpp"
 #include "transport/vertex.hpp"
@@ -33,6 +34,10 @@ constexpr double kMendable = 0.1;
 constexpr double kUnnoticed = 1e-11;
 
 Offset nodes_of(const Masses& masses) { return masses.source.size() + masses.target.size(); }
+
+bool is_sparse(const RowCosts& costs, const Masses& masses) {
+  return costs.allowed <= kFewPairs * std::max(masses.source.size(), masses.target.size());
+}
 
 Iterate by_auction(const Problem& problem, const RowCosts& costs, const Masses& masses, int level,
                    const Duals& start, double margin) {
@@ -78,14 +83,23 @@ std::optional<Iterate> by_merging(const Problem& problem, const RowCosts& costs,
   return spread(vertex.plan, vertex.duals.g, repeats->copies, rows, problem.team);
 }
 
-std::optional<Iterate> by_paths(const Problem& problem, const RowCosts& costs, const Masses& masses,
-                                int level) {
-  if (!costs.dense() || !can_hold(costs)) return std::nullopt;
+std::optional<Iterate> paths_for(const Problem& problem, const RowCosts& costs,
+                                 const Masses& masses) {
+  if (!can_hold(costs)) return std::nullopt;
+  if (!costs.dense()) {
+    const bool suited =
+        is_sparse(costs, masses) && !costs.rounded && is_assignment(masses) && costs.tied();
+    return suited ? match(costs, masses, problem.team) : std::nullopt;
+  }
   // Ties let a search end at the first column with room, so then the paths repay even a copy.
   const bool promising = is_small(masses) || costs.tied();
   if (!promising && !HeldRows::borrows(costs)) return std::nullopt;
-  std::optional<Iterate> found =
-      augment(HeldRows(costs, masses, Layout::tall, problem.team), promising, problem.team);
+  return augment(HeldRows(costs, masses, Layout::tall, problem.team), promising, problem.team);
+}
+
+std::optional<Iterate> by_paths(const Problem& problem, const RowCosts& costs, const Masses& masses,
+                                int level) {
+  std::optional<Iterate> found = paths_for(problem, costs, masses);
   if (!found) return std::nullopt;
   problem.record("paths", 0,
                  {.level = static_cast<double>(level),
@@ -109,9 +123,7 @@ std::optional<Iterate> direct_start(const Problem& problem, const RowCosts& cost
     return found;
   }
   if (auto found = by_paths(problem, costs, masses, level)) return found;
-  const bool sparse =
-      costs.allowed <= kFewPairs * std::max(masses.source.size(), masses.target.size());
-  const bool bids = is_small(masses) || (sparse && can_hold(costs));
+  const bool bids = is_small(masses) || (is_sparse(costs, masses) && can_hold(costs));
   if (bids || (costs.stored && costs.tied())) {
     if (auto found = by_merging(problem, costs, masses, level)) return found;
   }

@@ -24,7 +24,7 @@ TransportGradient transport_gradient(const PatternView& plan, std::span<const do
                                      Index items, std::span<const double> upstream,
                                      const TransportOptions& options) {
   transporting::check_options(options);
-  const double weight = transporting::regulariser_weight(options);
+  const double weight = options.regulariser();
   if (weight == 0) throw std::invalid_argument("only a regularised plan has a gradient");
   check_pattern(plan, "the plan");
   if (items < 1 || plan.rows % items != 0) {

@@ -3,14 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
+#include "maskopt/linalg/schur.hpp"
+#include "transport/semi_dual.hpp"
+
 namespace maskopt::transporting {
 namespace {
 
-// Pairs below this share of their row are sampled for the Hessian, until a finer sample is needed.
-constexpr double kFirstSampling = 1.0 / 512;
-// A sample of more edges than this is thinned to save memory, but only as far as that share.
-constexpr double kMostSampled = 1 << 20;
-constexpr double kCoarsestSampling = 1.0 / 128;
+// The Hessian's sample keeps about this many light pairs of a row, until a finer one is needed.
+constexpr double kFirstSampled = 32;
+// All pairs of a quadratic plan weigh the same, and a row keeps more of them if memory allows.
+constexpr double kLeastQuadraticSampled = 128;
+constexpr double kMostQuadraticSampled = 512;
+constexpr double kQuadraticEdges = 1 << 20;
 // The first damping lets a column move about ten temperatures.
 constexpr double kFirstDamping = 0.1;
 // Keeps the system regular where the plan falls into components.
@@ -19,15 +23,15 @@ constexpr double kLeastDamping = 1e-6;
 constexpr double kRidge = 1e-12;
 // A column with less than this share of its mass in the sample counts as missed.
 constexpr double kMissed = 0.5;
-// The sample is no truer than this, so neither need the solve be.
-constexpr double kNewtonCg = 0.03;
+// Weakly joined parts dominate a solve's error, and a looser one would leave all the others wrong.
+constexpr double kNewtonCg = 1e-3;
 // The long moves of empty columns would hide the error of all the others from a looser solve.
 constexpr double kQuadraticCg = 1e-7;
 // The error of float32 weights, for each temperature that the potentials span.
 constexpr double kRoughResidual = 1e-7;
 // Near the optimum or undamped, a step that gains less than this shows that the sample missed a
-// cut.
-constexpr double kSlowRate = 0.25;
+// cut. Parts that are drifting apart gain 1/e even on the true Hessian.
+constexpr double kSlowRate = 0.45;
 // Below this share of a row, float64 sums no longer feel a pair.
 constexpr double kFinestSampling = 1e-13;
 // The next step corrects what a capped solve or search leaves.
@@ -35,10 +39,6 @@ constexpr int kMostCgSteps = 500;
 constexpr int kMostHalvings = 40;
 // Holding columns to their ceilings costs a pass, which entropy repays only after so many halvings.
 constexpr int kManyFailures = 32;
-// A quadratic plan with so many edges for each row and column is far from a vertex, and a barrier
-// would be slow on it. It gets that many times the steps.
-constexpr Offset kThick = 8;
-constexpr int kThickPatience = 4;
 // So many steps that gain neither value nor residual mean that rounding has the last word.
 constexpr int kIdleSteps = 30;
 // Steps that gain value alone are crossing a gap in the costs. It is too wide for float64 after so
@@ -46,31 +46,66 @@ constexpr int kIdleSteps = 30;
 constexpr int kMostCrawlingSteps = 20000;
 constexpr double kUnresolved = 1e13;
 
-}  // namespace
+double first_sampling(const Problem& problem) {
+  if (problem.options.quadratic == 0) return 1 / kFirstSampled;
+  return 1 /
+         std::clamp(kQuadraticEdges / problem.rows, kLeastQuadraticSampled, kMostQuadraticSampled);
+}
 
-Newton::Newton(const Problem& problem, const RowCosts& costs)
-    : problem_(problem),
-      quadratic_(problem.options.quadratic > 0),
-      dual_(costs, problem.masses, quadratic_, problem.team),
-      sampling_(std::clamp(problem.rows / kMostSampled, kFirstSampling, kCoarsestSampling)),
-      damping_(kFirstDamping) {}
+class Newton {
+ public:
+  Newton(const Problem& problem, const RowCosts& costs, VectorXd g, const Goal& goal)
+      : problem_(problem),
+        quadratic_(problem.options.quadratic > 0),
+        weight_(goal.weight),
+        dual_(costs, problem.masses, quadratic_, problem.team),
+        rough_(!quadratic_ && !goal.wide),
+        sampling_(first_sampling(problem)),
+        g_(std::move(g)),
+        at_(evaluate(g_)) {}
 
-Regularised Newton::converge(VectorXd g, const Goal& goal, bool last) {
-  g_ = std::move(g);
-  weight_ = goal.weight;
-  rough_ = !quadratic_ && !goal.wide;
-  rate_ = 1;
-  at_ = evaluate(g_);
+  Regularised converge(double tolerance, int most_steps);
+
+ private:
+  [[nodiscard]] Evaluation evaluate(const VectorXd& g) {
+    return dual_.evaluate(g, weight_, {rough_, sampling_});
+  }
+  [[nodiscard]] double temperature() const { return weight_ / weight_per_temperature(problem_); }
+  /// `crawled` counts the last steps, in which the residual has hardly fallen.
+  [[nodiscard]] bool hopeless(int crawled) const {
+    return crawled >= kIdleSteps &&
+           (crawled > kMostCrawlingSteps || largest_finite(g_) / kUnresolved > temperature());
+  }
+  /// The residual below which float32 weights say little.
+  [[nodiscard]] double rough_limit() const {
+    return kRoughResidual * (1 + largest_finite(g_) / weight_);
+  }
+  [[nodiscard]] linalg::SchurSolution direction() const;
+  [[nodiscard]] double search(const linalg::SchurSolution& move);
+  void step();
+
+  const Problem& problem_;
+  bool quadratic_;
+  double weight_;
+  SemiDual dual_;
+  bool rough_;
+  double sampling_;
+  VectorXd g_;
+  Evaluation at_;
+  int failures_ = 0;  ///< Trial steps that lost.
+  double rate_ = 1;   ///< By which the last step shrank the residual.
+  double damping_ = kFirstDamping;
+};
+
+Regularised Newton::converge(double tolerance, int most_steps) {
   double best = kInfinity;
   double milestone = kInfinity;
   double highest = at_.value;
   for (int idle = 0, crawled = 0, steps = 0; idle < kIdleSteps && !hopeless(crawled); ++steps) {
-    const bool thick =
-        quadratic_ && at_.curvature.size() > kThick * (problem_.rows + problem_.cols);
-    if (steps / (thick ? kThickPatience : 1) >= goal.most_steps) break;
-    if (at_.residual <= goal.tolerance && !(last && rough_)) break;
+    if (steps >= most_steps) break;
+    if (at_.residual <= tolerance && !rough_) break;
     // The switch to float64 is made one step early, which saves a pass.
-    const double floor = std::max(rough_limit(), last ? goal.tolerance : 0);
+    const double floor = std::max(rough_limit(), tolerance);
     if (rough_ && (at_.residual * rate_ <= floor || idle > 1)) {
       rough_ = false;
       at_ = evaluate(g_);
@@ -85,7 +120,7 @@ Regularised Newton::converge(VectorXd g, const Goal& goal, bool last) {
     best = std::min(best, at_.residual);
     highest = std::max(highest, at_.value);
   }
-  if (last && std::exchange(rough_, false)) at_ = evaluate(g_);
+  if (std::exchange(rough_, false)) at_ = evaluate(g_);
   return {
       {at_.f, g_},
       at_.value,
@@ -95,20 +130,6 @@ Regularised Newton::converge(VectorXd g, const Goal& goal, bool last) {
         dual.visit(g, weight, first, end, visitor);
       }};
 }
-
-Evaluation Newton::evaluate(const VectorXd& g) {
-  return dual_.evaluate(g, weight_, {rough_, sampling_});
-}
-
-bool Newton::hopeless(int crawled) const {
-  if (crawled < kIdleSteps) return false;
-  const double temperature =
-      regulariser_weight(problem_.options) / weight_per_temperature(problem_);
-  return crawled > kMostCrawlingSteps || largest_finite(g_) / kUnresolved > temperature;
-}
-
-/// The residual below which float32 weights say little.
-double Newton::rough_limit() const { return kRoughResidual * (1 + largest_finite(g_) / weight_); }
 
 void Newton::step() {
   const double before = at_.residual;
@@ -136,8 +157,7 @@ linalg::SchurSolution Newton::direction() const {
   const VectorXd& target = problem_.masses.target;
   const Edges& curvature = at_.curvature;
   // The system is in temperatures and shares of the total, so that its squares stay in range.
-  const double temperature = weight_ / weight_per_temperature(problem_);
-  const double unit = temperature / problem_.total;
+  const double unit = temperature() / problem_.total;
   std::vector<float> weights(curvature.size());
   VectorXd sampled = VectorXd::Zero(problem_.cols);
   for (Offset e = 0; e < curvature.size(); ++e) {
@@ -156,8 +176,8 @@ linalg::SchurSolution Newton::direction() const {
       {curvature.pattern.view(), weights, extra, {}, gradient / problem_.total},
       VectorXd::Zero(problem_.cols),
       {quadratic_ ? kQuadraticCg : kNewtonCg, kMostCgSteps, true, kPowerSteps}, problem_.team);
-  move.rows *= temperature;
-  move.columns *= temperature;
+  move.rows *= temperature();
+  move.columns *= temperature();
   return move;
 }
 
@@ -183,6 +203,13 @@ double Newton::search(const linalg::SchurSolution& move) {
     ++failures_;
   }
   return length;
+}
+
+}  // namespace
+
+Regularised take_newton_steps(const Problem& problem, const RowCosts& costs, VectorXd g,
+                              const Goal& goal, int most_steps) {
+  return Newton(problem, costs, std::move(g), goal).converge(goal.tolerance, most_steps);
 }
 
 }  // namespace maskopt::transporting

@@ -2,32 +2,25 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <stdexcept>
 
+#include "transport/exact.hpp"
 #include "transport/newton.hpp"
-#include "transport/quadratic.hpp"
 #include "transport/sinkhorn.hpp"
 #include "transport/write_plan.hpp"
 
 namespace maskopt::transporting {
 namespace {
 
-// Annealing starts at this share of the costs' scale, where a few sweeps converge.
-constexpr double kFirstTemperature = 0.3;
-// Nor does it start above this many times its goal. The stages can leave the potentials of a plan's
-// components that far apart, and float64 must still resolve the goal there.
-constexpr double kHottest = 1e6;
-// Cooling faster takes more steps in each stage than it saves in stages.
-constexpr double kCooling = 0.3;
-// A stage only has to bring the next within reach.
-constexpr double kStageResidual = 0.05;
-// A start that misplaces more of the mass than this is no better than annealing.
+// Potentials further apart than this many temperatures cost a plan its precision.
+constexpr double kWidest = 1e6;
+// A start that misplaces more of the mass than this is no better than the exact plan.
 constexpr double kUsefulStart = 0.05;
 constexpr double kUsefulWarmStart = 0.5;
 // Nor is one from which Newton's method takes more steps than this.
-constexpr int kDirectSteps = 100;
-// A stage of a quadratic problem that takes more Newton steps than this is left to the barrier.
-constexpr int kQuadraticSteps = 15;
+constexpr int kDirectSteps = 50;
+constexpr int kUnlimited = std::numeric_limits<int>::max();
 // A plan that rounding has stopped further than this from its marginals is of no use.
 constexpr double kWorstResidual = 1e-6;
 
@@ -36,61 +29,41 @@ VectorXd centred(const Problem& problem, const VectorXd& g) {
   return g.array() - weighted_sum(problem.masses.target / problem.total, g);
 }
 
-/// Lowers the regulariser's weight in stages, each of which starts the next. A stage that runs out
-/// of steps ends it, with an infinite residual.
-Regularised anneal(const Problem& problem, const RowCosts& costs, const Goal& goal) {
-  Newton newton(problem, costs);
-  bool sweeping = problem.options.entropy > 0;
-  VectorXd g = zero_potentials(problem.masses.target);
-  const auto reach = [&](const Goal& stage, bool last) {
-    if (sweeping) {
-      Regularised swept = sweep(problem, costs, g, stage);
-      sweeping = swept.residual <= stage.tolerance;
-      if (sweeping) return swept;
-      g = swept.duals.g;
-    }
-    return newton.converge(g, stage, last);
-  };
-  double weight = kFirstTemperature * costs.rise() * weight_per_temperature(problem);
-  weight = std::min({weight, kHottest * goal.weight, std::numeric_limits<double>::max()});
-  while (weight > 2 * goal.weight) {
-    const Regularised stage = reach({weight, kStageResidual, false, goal.most_steps}, false);
-    if (stage.residual > kStageResidual && goal.most_steps < kUnlimited) {
-      return {.duals = stage.duals, .residual = kInfinity};
-    }
-    g = centred(problem, stage.duals.g);
-    weight *= kCooling;
-  }
-  return reach(goal, true);
+/// Sweeps, if the plan is entropic. The result has a plan to visit only if they met the tolerance.
+Regularised approach(const Problem& problem, const RowCosts& costs, const VectorXd& g,
+                     const Goal& goal) {
+  if (problem.options.entropy == 0) return {.duals = {.g = g}, .residual = kInfinity};
+  Regularised swept = sweep(problem, costs, g, goal);
+  if (!(swept.residual <= goal.tolerance)) swept.visit = nullptr;
+  return swept;
 }
 
-Regularised maximise_entropic(const Problem& problem, const RowCosts& costs, const VectorXd& g,
-                              const Goal& goal) {
+/// The exact plan's potentials leave no gap in the costs to cross, however weak the regulariser.
+Regularised from_exact_plan(const Problem& problem, const RowCosts& costs, const Goal& goal) {
+  const VectorXd g = goal.exact.size() > 0 ? goal.exact : solve_exactly(problem, costs).duals.g;
+  Regularised swept = approach(problem, costs, centred(problem, g), goal);
+  if (swept.visit) return swept;
+  return take_newton_steps(problem, costs, swept.duals.g, goal, kUnlimited);
+}
+
+/// From `g`, which may be empty, if that is near enough, and otherwise from the exact plan.
+Regularised climb(const Problem& problem, const RowCosts& costs, const VectorXd& g,
+                  const Goal& goal) {
   const bool warm = g.size() > 0;
-  Regularised swept = sweep(problem, costs, warm ? g : VectorXd::Zero(problem.cols), goal);
-  if (swept.residual <= goal.tolerance) return swept;
-  swept.visit = nullptr;
-  const Goal brief{goal.weight, goal.tolerance, goal.wide, kDirectSteps};
-  const auto climb = [&](bool direct) {
-    return direct ? Newton(problem, costs).converge(swept.duals.g, brief, true)
-                  : anneal(problem, costs, goal);
+  Regularised start = approach(problem, costs, warm ? g : VectorXd::Zero(problem.cols), goal);
+  if (start.visit) return start;
+  const auto attempt = [&](bool direct) {
+    return direct ? take_newton_steps(problem, costs, start.duals.g, goal, kDirectSteps)
+                  : from_exact_plan(problem, costs, goal);
   };
-  const bool near = swept.residual < (warm ? kUsefulWarmStart : kUsefulStart);
-  Regularised first = climb(near);
+  const bool near = problem.options.entropy == 0
+                        ? warm
+                        : start.residual < (warm ? kUsefulWarmStart : kUsefulStart);
+  Regularised first = attempt(near);
   if (first.residual <= std::max(goal.tolerance, kOptimal)) return first;
   // Either way can fail where the other does not.
-  Regularised second = climb(!near);
+  Regularised second = attempt(!near);
   return first.residual <= second.residual ? std::move(first) : std::move(second);
-}
-
-Regularised maximise_quadratic(const Problem& problem, const RowCosts& costs, const VectorXd& g,
-                               const Goal& goal) {
-  const Goal brief{goal.weight, goal.tolerance, false, kQuadraticSteps};
-  Regularised found = g.size() > 0 ? Newton(problem, costs).converge(g, brief, true)
-                                   : anneal(problem, costs, brief);
-  if (found.residual <= goal.tolerance) return found;
-  const VectorXd settled = follow_quadratic_path(problem, costs, found.duals);
-  return Newton(problem, costs).converge(centred(problem, settled), goal, true);
 }
 
 }  // namespace
@@ -99,12 +72,11 @@ Regularised maximise(const Problem& problem, const RowCosts& costs, VectorXd g, 
   goal.tolerance = std::max(goal.tolerance, 3 * problem.immovable);
   if (g.size() > 0) {
     g = centred(problem, g);
-    // Like a stage that is too hot, such a start may leave the potentials needlessly far apart.
+    // Such a start may leave the parts of a plan needlessly far apart.
     const double temperature = goal.weight / weight_per_temperature(problem);
-    if (!(largest_finite(g) < kHottest * temperature)) g.resize(0);
+    if (!(largest_finite(g) < kWidest * temperature)) g.resize(0);
   }
-  Regularised found = problem.options.entropy > 0 ? maximise_entropic(problem, costs, g, goal)
-                                                  : maximise_quadratic(problem, costs, g, goal);
+  Regularised found = climb(problem, costs, g, goal);
   if (found.residual <= std::max(goal.tolerance, kWorstResidual)) return found;
   throw std::invalid_argument(
       "the regulariser is too weak beside these costs and masses for float64 to meet the "
@@ -113,7 +85,7 @@ Regularised maximise(const Problem& problem, const RowCosts& costs, VectorXd g, 
 
 TransportResult solve_regularised(const Problem& problem, const RowCosts& costs, const VectorXd& g,
                                   const Room& room) {
-  Goal goal{regulariser_weight(problem.options), problem.options.tolerance};
+  Goal goal{problem.options.regulariser(), problem.options.tolerance};
   const Regularised found = maximise(problem, costs, g, goal);
   TransportResult result = write_plan(problem, costs, found, room);
   // Float32 weights may have hidden a residual, and they cannot prove a plan optimal.

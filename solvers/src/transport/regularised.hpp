@@ -27,21 +27,14 @@ struct Regularised {
 /// No sum of masses errs by more than this many times their mean `rounding`.
 constexpr double kWorstRounding = 8;
 
-constexpr int kUnlimited = std::numeric_limits<int>::max();
-
 struct Goal {
   double weight;     ///< Of the regulariser.
   double tolerance;  ///< For the residual.
   /// Keeps to float64, even if float32 would meet the tolerance.
   bool wide = false;
-  /// Newton steps stop after so many.
-  int most_steps = kUnlimited;
+  /// The exact plan's g, if the caller has it already.
+  VectorXd exact;
 };
-
-/// The weight of whichever regulariser is asked for, or 0.
-inline double regulariser_weight(const TransportOptions& options) {
-  return options.entropy + options.quadratic;
-}
 
 /// For the progress bar: the share of the digits that are asked for that a residual has.
 inline double share_done(const Problem& problem, double residual) {

@@ -16,6 +16,12 @@ using linalg::Row;
 
 // A column whose sum has underflowed is scaled by this much in a sweep.
 constexpr double kLongestSweep = 1e17;
+// A pair with more than this share of its row's mass is heavy.
+constexpr double kHeavy = 1.0 / 32;
+// A row is scanned again at a higher level until it has this few pairs, or keeps that share of
+// them.
+constexpr Index kShortEnough = 32;
+constexpr double kWorthAnother = 0.75;
 // Each row reads the table of noise from one of at most this many places.
 constexpr Index kNoiseShifts = 4096;
 
@@ -43,6 +49,18 @@ double project(std::span<Real> gains, double amount) {
   return level;
 }
 
+/// How much of the `sum` of a row's weights lies on pairs that are not heavy. Those are all that
+/// joins a sharp row to the rest of the plan, so they set the unit of its sample.
+template <class Real>
+double light_weight(const Real* weights, Index length, double sum, const linalg::Prices& no_prices,
+                    linalg::Hits& hits) {
+  constexpr double kRounding = 16 * std::numeric_limits<Real>::epsilon();
+  linalg::scan({weights, nullptr, length}, no_prices, {}, static_cast<float>(kHeavy * sum), hits);
+  double light = sum;
+  for (const Index k : std::span(hits.positions).first(hits.count)) light -= weights[k];
+  return std::max(light, kRounding * sum);
+}
+
 /// Cuts a row down to the pairs that a quadratic plan might use, which are usually very few.
 class Shortlist {
  public:
@@ -59,9 +77,18 @@ class Shortlist {
     constexpr double kRounding = 16 * std::numeric_limits<double>::epsilon();
     const double sign = costs_.sign;
     const double least = two_least(row, sign, g_.data()).least;
-    reach += kRounding * (std::abs(least) + std::abs(costs_.least[i]));
+    const double rounding = kRounding * (std::abs(least) + std::abs(costs_.least[i]));
+    reach += rounding;
     if (!std::isnormal(reach)) return row;
-    scan(row, prices_, {sign * least, -sign / reach, true}, -1.001F, hits_);
+    // Any set of gains bounds the level from below, by its mean less its share of the reach.
+    double level = -1;
+    for (double before = kInfinity;; before = hits_.count) {
+      const auto cutoff = static_cast<float>(1.001 * level - 2 * rounding / reach);
+      scan(row, prices_, {sign * least, -sign / reach, true}, cutoff, hits_);
+      if (hits_.count <= kShortEnough || hits_.count > kWorthAnother * before) break;
+      const auto gains = Eigen::ArrayXf::Map(hits_.values.data(), hits_.count);
+      level = (gains.cast<double>().sum() - 1) / hits_.count;
+    }
     if (2 * Offset{hits_.count} > row.length) return row;
     const auto positions = std::span(hits_.positions).first(hits_.count);
     costs_.source->Source::exact(i, row, positions, values_.data());
@@ -153,7 +180,10 @@ Evaluation SemiDual::evaluate_as(const VectorXd& g, double weight, double sampli
         // All pairs of a quadratic plan weigh the same.
         const Eigen::Map<const Eigen::ArrayX<Real>> shares(weights.data(), row.length);
         const double unit =
-            sampling * (quadratic_ ? static_cast<double>((shares > 0).count()) : masses_.source[i]);
+            sampling * (quadratic_ ? static_cast<double>((shares > 0).count())
+                                   : own.factor * light_weight(weights.data(), row.length,
+                                                               masses_.source[i] / own.factor,
+                                                               no_prices, *hits));
         const Eigen::Map<const Eigen::ArrayXf> noise(&noise_[linalg::scramble(i) % shifts],
                                                      row.length);
         if (quadratic_) {

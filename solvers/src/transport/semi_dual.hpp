@@ -23,7 +23,8 @@ struct Evaluation {
 struct Pass {
   /// Takes entropic weights in float32.
   bool rough = false;
-  /// If positive, fills `curvature`. Pairs below this share of their row's mass are sampled.
+  /// If positive, fills `curvature`. A row keeps its heavy pairs, and about the inverse of
+  /// this number of the others.
   double sampling = 0;
 };
 

@@ -87,6 +87,9 @@ struct TransportOptions {
   double time_limit = std::numeric_limits<double>::infinity();
   std::stop_token stop;
   ProgressCallback progress;
+
+  /// The weight of whichever regulariser is asked for, or 0 for an exact plan.
+  [[nodiscard]] double regulariser() const { return entropy + quadratic; }
 };
 
 /// Sixteen units of float32 rounding, which covers a softmax or a division by a sum.
