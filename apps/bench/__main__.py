@@ -13,6 +13,7 @@ from . import (
     block_cases,
     file_cases,
     hypergraph_cases,
+    interface_survey,
     layer_cases,
     option_cases,
     scaling,
@@ -32,6 +33,7 @@ def all_cases(data: Path | None = None, plot: Path | None = None) -> dict[str, C
         *balance_survey.CASES,
         *transport_cases.CASES,
         *transport_survey.CASES,
+        *interface_survey.CASES,
         *block_cases.cases(data),
         *hypergraph_cases.CASES,
         *layer_cases.CASES,
@@ -46,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run bench",
         description=__doc__,
-        epilog="cases:\n" + "\n".join(f"  {case.name:22}{case.title}" for case in cases.values()),
+        epilog="cases:\n" + "\n".join(f"  {case.name:24}{case.title}" for case in cases.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("cases", nargs="*", metavar="case", help="by default, all")

@@ -31,7 +31,7 @@ RUNS = 10
 ENOUGH_SECONDS = 0.2
 
 
-def _best(work: Callable[[], Value]) -> Timed[Value]:
+def few_runs(work: Callable[[], Value]) -> Timed[Value]:
     runs = [timed(work)]
     while len(runs) < RUNS and sum(run.seconds for run in runs[1:]) < ENOUGH_SECONDS:
         runs.append(timed(work))
@@ -46,9 +46,9 @@ def _run(arguments: str, folder: Path | None = None, status: int = 0) -> str:
     return done.stdout
 
 
-def _time(arguments: str, folder: Path, status: int = 0) -> Timed[float]:
+def time_command(arguments: str, folder: Path, status: int = 0) -> Timed[float]:
     """The whole process's time, with the `seconds` that it reports."""
-    run = _best(partial(_run, f"{arguments} --json --threads {THREADS}", folder, status))
+    run = few_runs(partial(_run, f"{arguments} --json --threads {THREADS}", folder, status))
     return Timed(run.seconds, json.loads(run.value)["seconds"])
 
 
@@ -61,7 +61,7 @@ def _folders() -> Iterator[tuple[str, float, Path]]:
 
 def start(title: str, _: Sequence[Family]) -> list[Table]:
     commands = ("--version", "regular --rows 16 --cols 16 --width 4")
-    rows = [Row(f"`{each}`", _best(partial(_run, each)).seconds * 1e3, {}) for each in commands]
+    rows = [Row(f"`{each}`", few_runs(partial(_run, each)).seconds * 1e3, {}) for each in commands]
     return [Table(title, Target("time", 10, " ms", at_most=True), rows)]
 
 
@@ -118,12 +118,12 @@ def reading(title: str, _: Sequence[Family]) -> list[Table]:
             files[f"{name}.gz"] = files[name][0], gzip.compress(files[name][1], 1)
         for name, (flag, contents) in files.items():
             (folder / name).write_bytes(contents)
-            run = _time(f"balance {flag} {name} --width 1 --time-limit 0", folder, status=4)
+            run = time_command(f"balance {flag} {name} --width 1 --time-limit 0", folder, status=4)
             ours = run.seconds - run.value - starts.setdefault(name, run.seconds - run.value)
             if scale < 1:
                 continue
             read = scipy.io.mmread if ".mtx" in name else pandas.read_csv
-            peer = _best(partial(read, folder / name)).seconds
+            peer = few_runs(partial(read, folder / name)).seconds
             cells = {"MB": f"{len(contents) / 1e6:.1f}", "maskopt": duration(ours)}
             lines.append(Row(f"{name}, {size}", peer / ours, cells | {"peer": duration(peer)}))
     return [Table(title, Target("speed-up", 1), lines)]
@@ -172,7 +172,7 @@ def commands(title: str, _: Sequence[Family]) -> list[Table]:
     runs: dict[str, dict[str, Timed[float]]] = {}
     for size, scale, folder in _folders():
         for name, arguments in _commands(scale, folder).items():
-            runs.setdefault(name, {})[size] = _time(arguments, folder)
+            runs.setdefault(name, {})[size] = time_command(arguments, folder)
     lines = [
         Row(
             name,
@@ -196,8 +196,8 @@ def formats(title: str, _: Sequence[Family]) -> list[Table]:
             f"regular --rows {rows} --cols {min(rows, SPARSE_ROWS)} --width {min(WIDTH, rows // 4)}"
         )
         for extension in FORMATS:
-            write = _time(f"{draw} -o m{extension}", folder)
-            read = _time(f"stats m{extension}", folder)
+            write = time_command(f"{draw} -o m{extension}", folder)
+            read = time_command(f"stats m{extension}", folder)
             cells[extension][size] = " / ".join(
                 duration(run.seconds - run.value) for run in (write, read)
             )
