@@ -84,6 +84,8 @@ def test_gamma2_and_its_certificates(cli: Program, flags: str) -> None:
     assert report["lower"] - 1e-7 <= 1.7044803 <= report["upper"] and report["min_terms"] == 2
     assert ("fit_error" in report) == bool(flags)
     assert cli.report("verify factors.npz tri.npy")["status"] == report["status"]
+    assert cli.report("verify factors.npz tri.npy --tolerance 0")["status"] == "feasible"
+    assert cli.report("verify factors.npz tri.npy --tolerance 1e9")["status"] == "optimal"
     assert "does not fit" in cli.report("verify factors.npz mask.npy", 1)["reason"]
     rewrite("factors.npz", upper=1.7)
     assert "upper bound of only" in cli.report("verify factors.npz tri.npy", 1)["reason"]

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "commands.hpp"
+#include "maskopt/solvers/gamma2.hpp"
 
 namespace maskopt::cli {
 
@@ -29,7 +30,7 @@ struct AggregateCommand {
 
 struct Gamma2Command {
   std::string matrix;
-  double tolerance = 1e-4;
+  double tolerance = Gamma2Options{}.tolerance;
   std::optional<int> rank;
   SolveFlags solve;
 };
@@ -38,6 +39,8 @@ struct Gamma2Command {
 struct VerifyBlocksCommand {
   std::string result;
   std::string matrix;
+  /// The relative gap within which bounds on γ₂ are optimal.
+  double tolerance = Gamma2Options{}.tolerance;
 };
 
 Exit run(const DecomposeCommand& command, const CommonFlags& common);

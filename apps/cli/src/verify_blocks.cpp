@@ -88,7 +88,8 @@ double factor_bound(const Sparse& matrix, const MatrixXd& u, const MatrixXd& v) 
   return u.rowwise().norm().maxCoeff() * v.rowwise().norm().maxCoeff() + misfit;
 }
 
-Report judge_bounds(const std::string& path, const Sparse& matrix, const io::ReadOptions& options) {
+Report judge_bounds(const std::string& path, const Sparse& matrix, double tolerance,
+                    const io::ReadOptions& options) {
   const MatrixXd lower = read_member(path, "lower", 1, options);
   const MatrixXd upper = read_member(path, "upper", 1, options);
   const MatrixXd u = read_member(path, "u", matrix.rows(), options);
@@ -113,7 +114,7 @@ Report judge_bounds(const std::string& path, const Sparse& matrix, const io::Rea
   if (!(upper(0) >= above * (1 - kRounding))) {
     return invalid(fmt::format("the factors prove an upper bound of only {}", above));
   }
-  const bool tight = above - below <= Gamma2Options{}.tolerance * below;
+  const bool tight = above - below <= tolerance * below;
   return {{"status", tight ? "optimal" : "feasible"}, {"lower", below}, {"upper", above}};
 }
 
@@ -122,8 +123,9 @@ Report judge_bounds(const std::string& path, const Sparse& matrix, const io::Rea
 Exit run(const VerifyBlocksCommand& command, const CommonFlags& common) {
   if (io::read_result_member(command.result, "row_weights", common.read)) {
     const Sparse matrix = io::read_real_matrix(command.matrix, common.read);
-    return announce_verdict(command.result, common,
-                            [&] { return judge_bounds(command.result, matrix, common.read); });
+    return announce_verdict(command.result, common, [&] {
+      return judge_bounds(command.result, matrix, command.tolerance, common.read);
+    });
   }
   const Pattern mask = io::read_pattern(command.matrix, common.read);
   const PlanMembers members = io::read_plan_members(command.result, common.read);

@@ -87,7 +87,9 @@ Exit run(const AnyVerifyCommand& command, const CommonFlags& common) {
   }
   if (!command.matrix.empty()) {
     allow_only(flags, {"matrix", "--tolerance"}, "a result of decompose or gamma2");
-    return run(VerifyBlocksCommand{command.result, command.matrix}, common);
+    VerifyBlocksCommand blocks{command.result, command.matrix};
+    if (has_any(kPlan)) blocks.tolerance = command.plan.tolerance;
+    return run(blocks, common);
   }
   if (has_any(kMask) || !command.mask.scores.matrix.empty()) {
     allow_only(flags, {kAnyResult, kMask}, "a mask");
