@@ -18,10 +18,13 @@ constexpr int kPathBits = 60;
 
 /// The power of two that takes costs to integers.
 int scale_exponent(const Network& network, double limit) {
-  double largest = limit;
-  for (const auto& arc : network.arcs) largest = std::max(largest, std::abs(arc.cost));
-  // LEMON would never end on what such costs round to.
-  if (!std::isfinite(largest)) throw std::overflow_error("a flow's costs are not finite");
+  const auto checked = [](double cost) {
+    // LEMON would never end on what such a cost rounds to.
+    if (!std::isfinite(cost)) throw std::overflow_error("a flow's costs are not finite");
+    return std::abs(cost);
+  };
+  double largest = checked(limit);
+  for (const auto& arc : network.arcs) largest = std::max(largest, checked(arc.cost));
   const auto nodes = static_cast<double>(network.nodes.size() + 2);
   return kPathBits - (std::ilogb(nodes) + 1) - (std::ilogb(largest) + 2);
 }

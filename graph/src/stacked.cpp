@@ -9,6 +9,9 @@
 namespace maskopt {
 namespace {
 
+// A count that is as narrow as the columns takes half the time.
+constexpr Offset kCountedAtOnce = Offset{1} << 30;
+
 /// `start` holds the item's row offsets into `columns`.
 KernelIndices by_query(std::span<const Offset> start, std::span<const Index> columns) {
   KernelIndices lists{{}, {columns.begin() + start.front(), columns.begin() + start.back()}};
@@ -61,7 +64,12 @@ bool rows_ascend(const PatternView& mask) {
   // One sweep over all columns is far quicker than one for each row.
   const auto descends = [&](Offset at) { return mask.columns[at] <= mask.columns[at - 1]; };
   Offset descents = 0;
-  for (Offset at = 1; at < std::ssize(mask.columns); ++at) descents += descends(at) ? 1 : 0;
+  for (Offset first = 1; first < std::ssize(mask.columns); first += kCountedAtOnce) {
+    const Offset end = std::min(first + kCountedAtOnce, std::ssize(mask.columns));
+    Index count = 0;
+    for (Offset at = first; at < end; ++at) count += descends(at) ? 1 : 0;
+    descents += count;
+  }
   for (Index i = 0; i < mask.rows; ++i) {
     const Offset first = mask.row_start[i];
     if (first > 0 && first < mask.row_start[i + 1] && descends(first)) --descents;

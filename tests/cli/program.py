@@ -1,6 +1,7 @@
 """Runs the command line, and knows the right answers by other means."""
 
 import json
+import os
 import resource
 import subprocess
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ class Program:
             errors="replace",
             check=False,
             preexec_fn=set_limits if limits else None,
+            # The thread sanitizer writes 512 kB there if it can, and dies under a cap on file size.
+            env=os.environ | {"TMPDIR": os.devnull},
         )
 
     def report(self, arguments: str, status: int = 0) -> dict[str, Any]:

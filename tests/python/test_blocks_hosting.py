@@ -95,6 +95,23 @@ def test_threads_share_a_new_plan():
         assert all(pool.map(work, [plan] * 8, [40, 40, 1, 1, 17, 17, 8, 40]))
 
 
+def test_threads_that_step_aside_for_a_busy_processor_are_left_unbound():
+    printed = run_script("""
+        import subprocess, sys, time
+
+        plan = maskopt.decompose(np.tri(512, dtype=bool))
+        values = rng.random((512, 256))
+        busy = subprocess.Popen([sys.executable, "-c", "for _ in range(10**8): pass"])
+        for _ in range(20):
+            time.sleep(0.01)
+            assert np.allclose(plan.aggregate(values, threads=2), values.cumsum(axis=0))
+        busy.kill()
+        threads = map(int, os.listdir("/proc/self/task"))
+        print(all(os.sched_getaffinity(each) == os.sched_getaffinity(0) for each in threads))
+    """)
+    assert printed == "True\n"
+
+
 def test_a_forked_child_works_after_its_parent_used_threads():
     printed = run_script("""
         mask = rng.random((300, 300)) < 0.1

@@ -61,11 +61,8 @@ io::Picture plot_first_item(const BalanceProblem& problem, const BalanceResult& 
       tiled ? pool_tiles(batch.items[0], options.block, options.threads) : batch.items[0],
       {.width = width, .causal = options.causal, .threads = options.threads, .stop = options.stop});
   if (top.status == Status::cancelled) throw io::Cancelled();
-  const auto row_start = std::span(result.mask.row_start).first(problem.rows + 1);
-  const PatternView first{problem.rows, problem.cols, row_start,
-                          std::span(result.mask.columns).first(row_start.back())};
   return plot_balance(
-      top.mask.view(), first,
+      top.mask.view(), result.mask.view().first_rows(problem.rows),
       fmt::format("{} queries x {} keys{}{}", batch.rows, batch.cols,
                   tiled ? fmt::format(" in tiles of {}", options.block) : "",
                   batch.size() > 1 ? fmt::format(", first of {}", batch.size()) : ""));

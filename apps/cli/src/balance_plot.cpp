@@ -22,9 +22,6 @@ constexpr int kLoadsHeight = 180;
 constexpr int kWidth = 2 * (kLeft + kSide) + kRight;
 constexpr int kHeight = kLoadsY + kLoadsHeight + 44;
 
-constexpr io::Colour kBefore{190, 70, 20};
-constexpr io::Colour kAfter{20, 85, 160};
-
 Index largest(const std::vector<Index>& loads) {
   return loads.empty() ? 0 : *std::max_element(loads.begin(), loads.end());
 }
@@ -45,8 +42,8 @@ io::Picture plot_balance(const PatternView& before, const PatternView& after,
                              std::count(loads.begin(), loads.end(), 0)));
     draw_loads(picture, {x, kLoadsY, kSide, kLoadsHeight}, loads, top, colour);
   };
-  draw(kLeft, before, "Before: each query takes its best keys", kBefore);
-  draw(2 * kLeft + kSide, after, "After: the balanced mask", kAfter);
+  draw(kLeft, before, "Before: each query takes its best keys", kOrange);
+  draw(2 * kLeft + kSide, after, "After: the balanced mask", kBlue);
   return picture;
 }
 

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "panels.hpp"
+
 namespace maskopt::cli {
 namespace {
 
@@ -19,10 +21,7 @@ constexpr int kTop = 56;
 constexpr int kAcross = 4;
 constexpr Index kMostTerms = 14;
 
-constexpr io::Colour kFrame{150, 155, 165};
 constexpr io::Colour kBlank{255, 255, 255};
-constexpr io::Colour kPositive{20, 85, 160};
-constexpr io::Colour kNegative{190, 70, 20};
 
 /// A matrix summed over cells of at least one pixel.
 struct Panel {
@@ -74,7 +73,7 @@ void draw(io::Picture& picture, int left, int top, const Panel& panel) {
     for (int x = 0; x < kSide; ++x) {
       const double value = means(y * means.rows() / kSide, x * means.cols() / kSide);
       // The root keeps a lone entry visible beside a full block.
-      picture.fill({left + x, top + y, 1, 1}, value > 0 ? kPositive : kNegative,
+      picture.fill({left + x, top + y, 1, 1}, value > 0 ? kBlue : kOrange,
                    std::sqrt(std::abs(value) / largest));
     }
   }

@@ -24,7 +24,7 @@ constexpr int kHeight = kTop + kSide + 44;
 // More edges than this would be too thin to follow.
 constexpr Offset kMostEdgesDrawn = 128;
 
-constexpr std::array<io::Colour, 2> kColours{{{20, 85, 160}, {190, 70, 20}}};
+constexpr std::array<io::Colour, 2> kColours{kBlue, kOrange};
 
 io::Picture titled(const std::string& title) {
   io::Picture picture(kWidth, kHeight);
@@ -36,8 +36,7 @@ io::Picture titled(const std::string& title) {
 
 io::Picture plot_first_mask(const PatternView& stack, std::int64_t items) {
   const auto rows = static_cast<Index>(stack.rows / std::max<std::int64_t>(items, 1));
-  const PatternView mask{rows, stack.cols, stack.row_start.first(rows + 1),
-                         stack.columns.first(stack.row_start[rows])};
+  const PatternView mask = stack.first_rows(rows);
   io::Picture picture = titled(fmt::format("{} queries x {} keys{}", rows, mask.cols,
                                            items > 1 ? fmt::format(", first of {}", items) : ""));
   picture.text(kLeft, kTop - kHeading, fmt::format("{} pairs", mask.columns.size()));

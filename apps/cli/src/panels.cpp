@@ -10,7 +10,6 @@ namespace {
 
 using Align = io::Picture::Align;
 
-constexpr io::Colour kFrame{150, 155, 165};
 // The first key is often the busiest, and must not merge with the frame.
 constexpr int kInset = 4;
 constexpr int kGap = 10;

@@ -8,6 +8,10 @@
 
 namespace maskopt::cli {
 
+constexpr io::Colour kBlue{20, 85, 160};
+constexpr io::Colour kOrange{190, 70, 20};
+constexpr io::Colour kFrame{150, 155, 165};
+
 /// Queries downwards and keys across, darker where more of the pairs under a pixel are chosen,
 /// or where they hold more of `weights`.
 void draw_mask(io::Picture& picture, io::Box box, const PatternView& mask, io::Colour colour,

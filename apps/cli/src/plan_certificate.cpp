@@ -46,7 +46,7 @@ std::pair<VectorXd, VectorXd> marginals(const TransportProblem& problem, std::in
   return {source, other > 0 ? VectorXd(target * (total / other)) : target};
 }
 
-double regulariser(const TransportOptions& options, double x) {
+double penalty_for(const TransportOptions& options, double x) {
   return options.entropy * x * (std::log(x) - 1) + options.quadratic * x * x / 2;
 }
 
@@ -102,7 +102,7 @@ struct Item {
   std::optional<TargetBoxes> boxes;
   std::vector<double> packed_keys;
 
-  [[nodiscard]] bool is_exact() const { return terms.entropy + terms.quadratic == 0; }
+  [[nodiscard]] bool is_exact() const { return terms.regulariser() == 0; }
 };
 
 /// One thread's workspace.
@@ -182,7 +182,7 @@ class RowChecker {
   /// Takes the pair's mass, so that any that is left lies on a forbidden pair.
   void add_to_objective(Index i, Index j, double cost, double magnitude) {
     const double x = std::exchange(masses_[j], 0);
-    const double penalty = regulariser(item_.terms, x);
+    const double penalty = penalty_for(item_.terms, x);
     totals_.transport_cost += x * cost;
     totals_.objective += x * cost + penalty;
     totals_.gap += x * (cost - item_.f[i] - item_.g[j]) + penalty;
@@ -231,7 +231,7 @@ PlanCertificate check_plan(const TransportProblem& problem, std::int64_t item,
                            const PlanClaim& claim, const io::ReadOptions& options) {
   const ScoreBatch& batch = problem.batch;
   const TransportOptions& terms = problem.options;
-  const bool exact = terms.entropy + terms.quadratic == 0;
+  const bool exact = terms.regulariser() == 0;
   auto [source, unmet] = marginals(problem, item);
   const double total = source.sum();
   const auto row_start = claim.plan.row_start.subspan(item * batch.rows, batch.rows + 1);

@@ -18,9 +18,6 @@ constexpr int kChartHeight = 216;
 constexpr int kWidth = 2 * (kLeft + kSide) + 40;
 constexpr int kHeight = kTop + kSide + 44;
 
-constexpr io::Colour kPlan{20, 85, 160};
-constexpr io::Colour kError{190, 70, 20};
-
 std::vector<double> first_item_column(const Trace& trace, const char* name) {
   const auto column = std::ranges::find(trace.columns, name) - trace.columns.begin();
   std::vector<double> values;
@@ -35,15 +32,13 @@ std::vector<double> first_item_column(const Trace& trace, const char* name) {
 io::Picture plot_transport(const TransportResult& result, Index rows, const std::string& title) {
   io::Picture picture(kWidth, kHeight);
   picture.text(kWidth / 2, kTitleY, title, io::Picture::Align::centre, kTitleScale);
-  const auto row_start = std::span(result.plan.row_start).first(rows + 1);
-  const PatternView first{rows, result.plan.cols, row_start,
-                          std::span(result.plan.columns).first(row_start.back())};
   picture.text(kLeft, kTop - kHeading, "The plan");
-  draw_mask(picture, {kLeft, kTop, kSide, kSide}, first, kPlan, result.mass);
+  draw_mask(picture, {kLeft, kTop, kSide, kSide}, result.plan.view().first_rows(rows), kBlue,
+            result.mass);
   const auto chart = [&](int y, const char* heading, const char* column) {
     picture.text(2 * kLeft + kSide, y - kHeading, heading);
     draw_history(picture, {2 * kLeft + kSide, y, kSide, kChartHeight},
-                 first_item_column(result.trace, column), kError);
+                 first_item_column(result.trace, column), kOrange);
   };
   chart(kTop, "Marginal residual", "primal_residual");
   chart(kTop + kSide - kChartHeight, "Duality gap", "gap");

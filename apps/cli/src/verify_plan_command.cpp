@@ -34,7 +34,7 @@ std::string find_misfit(const PlanClaim& claim, const TransportProblem& problem)
   if (std::ssize(claim.f) != claim.plan.rows || std::ssize(claim.g) != batch.size() * batch.cols) {
     return fmt::format("{} and {} potentials do not fit the plan", claim.f.size(), claim.g.size());
   }
-  const bool exact = problem.options.entropy + problem.options.quadratic == 0;
+  const bool exact = problem.options.regulariser() == 0;
   const auto usable = [&](double x) { return std::isfinite(x) || (!exact && x < 0); };
   const bool all = std::ranges::all_of(claim.f, usable) && std::ranges::all_of(claim.g, usable);
   return all ? "" : "a potential is not finite";
@@ -57,7 +57,7 @@ Report judge(const TransportProblem& problem, const PlanClaim& claim,
   const ScoreBatch& batch = problem.batch;
   const TransportOptions& terms = problem.options;
   // A capped plan claims only its marginals and its size.
-  const bool capped = terms.density < 1 && terms.entropy + terms.quadratic > 0;
+  const bool capped = terms.density < 1 && terms.regulariser() > 0;
   const double most_edges = std::max(terms.density * (1.0 * batch.rows * batch.cols),
                                      std::max(0.0, batch.rows + batch.cols - 1.0));
   PlanCertificate total;
@@ -85,7 +85,7 @@ Report judge(const TransportProblem& problem, const PlanClaim& claim,
                 {"gap", total.gap},
                 {"tolerance", total.tolerance},
                 {"marginal_residual", total.residual}};
-  const bool as_asked = terms.entropy + terms.quadratic > 0 && total.gap <= total.tolerance;
+  const bool as_asked = terms.regulariser() > 0 && total.gap <= total.tolerance;
   if (!doubt.empty() && !capped && !as_asked) report["reason"] = doubt;
   return report;
 }

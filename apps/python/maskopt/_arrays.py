@@ -40,7 +40,8 @@ def as_numbers(given: Any, name: str) -> NDArray[Any]:
 
 def packed(array: NDArray[Any], dtype: type[Scalar]) -> NDArray[Scalar]:
     """Row-major, aligned and of that type: the array itself if it is so already."""
-    return np.require(array, dtype, ("C", "A"))
+    converted = np.asarray(array, dtype, "C")
+    return converted if converted.flags.aligned else converted.copy()
 
 
 def as_contiguous_reals(array: NDArray[Any]) -> NDArray[Any]:
@@ -79,9 +80,11 @@ def as_integers(given: Any, integer: type[Integer], name: str) -> NDArray[Intege
     array = as_numbers(given, name)
     if array.dtype.kind == "b":
         raise ValueError(f"{name} must hold whole numbers, not booleans")
+    if np.can_cast(array.dtype, integer):
+        return packed(array, integer)
     with np.errstate(invalid="ignore"):
         whole = packed(array, integer)
-    if not np.can_cast(array.dtype, integer) and (changed := whole != array).any():
+    if (changed := whole != array).any():
         bits = np.iinfo(integer).bits
         raise ValueError(f"{name} must hold whole numbers of {bits} bits, not {array[changed][0]}")
     return whole

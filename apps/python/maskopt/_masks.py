@@ -41,13 +41,8 @@ class MaskResult(Outcome):
     def mask(self) -> "sparse.csr_array[np.bool_]":
         """The chosen pairs, with a batch stacked by rows."""
         self._require_solved()
-        # Beside 64-bit offsets SciPy would copy the columns to widen them.
-        narrow = self._columns.size <= np.iinfo(np.int32).max
-        row_start = self._row_start.astype(np.int32) if narrow else self._row_start
-        return sparse.csr_array(
-            (np.ones(self._columns.size, np.bool_), self._columns, row_start),
-            shape=(math.prod(self.shape[:-1]), self.shape[-1]),
-        )
+        ones = np.ones(self._columns.size, np.bool_)
+        return stacked_rows(ones, self._columns, self._row_start, self.shape)
 
     @cached_property
     def indices(self) -> NDArray[np.int32]:
@@ -84,6 +79,15 @@ class Stack(NamedTuple):
     @property
     def items(self) -> int:
         return math.prod(self.batch)
+
+
+def stacked_rows(
+    values: NDArray[Any], columns: NDArray[np.int32], row_start: NDArray[Any], shape: Shape
+) -> "sparse.csr_array[Any]":
+    """A batch [batch..., rows, columns] as one SciPy matrix, which borrows the lists."""
+    # Beside 64-bit offsets SciPy would copy the columns to widen them.
+    offsets = row_start.astype(np.int32) if columns.size < 2**31 else row_start
+    return sparse.csr_array((values, columns, offsets), shape=(math.prod(shape[:-1]), shape[-1]))
 
 
 def as_stack(mask: Any, batch: int | Shape | None) -> Stack:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from . import _core
 from ._arrays import Shape, as_integers, as_matrices, as_numbers, broadcast, packed
+from ._masks import stacked_rows
 from ._outcome import Progress, limits
 from ._scores import gather
 
@@ -113,13 +114,7 @@ class TransportResult:
         )
 
     def _on_edges(self, values: Floats) -> "sparse.csr_array[np.float64]":
-        # Beside 64-bit offsets SciPy would copy the columns to widen them.
-        narrow = self.edges <= np.iinfo(np.int32).max
-        row_start = self._row_start.astype(np.int32) if narrow else self._row_start
-        return sparse.csr_array(
-            (self._solved(values), self._columns, row_start),
-            shape=(math.prod(self.shape[:-1]), self.shape[-1]),
-        )
+        return stacked_rows(self._solved(values), self._columns, self._row_start, self.shape)
 
     def _solved(self, values: Floats) -> Floats:
         if self.status == "time_limit":

@@ -51,7 +51,11 @@ nb::dict balance_batch(const ScoreBatch& batch, const CountList& width, const Co
                        .trace_bounds = trace_bounds};
   BalanceResult result = solve_within(
       limits, std::move(asked), [&](const auto& options) { return balance(batch.items, options); });
-  if (result.infeasibility) raise_infeasible(std::move(*result.infeasibility));
+  if (auto& proof = result.infeasibility) {
+    const char* side = proof->short_side == Infeasibility::Side::rows ? "rows" : "keys";
+    raise_infeasible(to_string(*proof), proof->item, side, proof->rows, proof->keys, proof->need,
+                     proof->room);
+  }
 
   const nb::dict fields = mask_fields(result);
   fields["objective"] = result.objective;

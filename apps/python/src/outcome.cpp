@@ -41,16 +41,6 @@ ProgressCallback interruptible(nb::handle listener) {
   };
 }
 
-void raise_infeasible(Infeasibility proof) {
-  const std::string sentence = to_string(proof);
-  const nb::object type = nb::module_::import_("maskopt").attr("Infeasible");
-  const nb::object error = type(
-      sentence, proof.item, proof.short_side == Infeasibility::Side::rows ? "rows" : "keys",
-      to_numpy(std::move(proof.rows)), to_numpy(std::move(proof.keys)), proof.need, proof.room);
-  PyErr_SetObject(type.ptr(), error.ptr());
-  throw nb::python_error();
-}
-
 void bind_outcome(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Limits>(module, "Limits")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "arrays.hpp"
@@ -31,7 +32,16 @@ auto solve_within(const Limits& limits, Options options, const Solve& solve) {
 }
 
 /// Raises maskopt.Infeasible.
-[[noreturn]] void raise_infeasible(Infeasibility proof);
+template <class Amount>
+[[noreturn]] void raise_infeasible(const std::string& sentence, Index item, const char* short_side,
+                                   std::vector<Index> rows, std::vector<Index> keys, Amount need,
+                                   Amount room) {
+  const nb::object type = nb::module_::import_("maskopt").attr("Infeasible");
+  const nb::object error = type(sentence, item, short_side, to_numpy(std::move(rows)),
+                                to_numpy(std::move(keys)), need, room);
+  PyErr_SetObject(type.ptr(), error.ptr());
+  throw nb::python_error();
+}
 
 /// The fields that every result has.
 template <class Result>

@@ -28,15 +28,6 @@ std::vector<Costs> to_costs(const ScoreBatch& batch, std::optional<int> metric) 
   return costs;
 }
 
-[[noreturn]] void raise_shortfall(Shortfall proof) {
-  const std::string sentence = to_string(proof);
-  const nb::object type = nb::module_::import_("maskopt").attr("Infeasible");
-  const nb::object error = type(sentence, proof.item, "rows", to_numpy(std::move(proof.sources)),
-                                to_numpy(std::move(proof.targets)), proof.need, proof.room);
-  PyErr_SetObject(type.ptr(), error.ptr());
-  throw nb::python_error();
-}
-
 /// Returns the fields of maskopt.TransportResult by name, with every array flat.
 nb::dict transport_batch(const ScoreBatch& batch, std::optional<int> metric,
                          const List<double>& source, const List<double>& target, bool narrow_masses,
@@ -61,7 +52,10 @@ nb::dict transport_batch(const ScoreBatch& batch, std::optional<int> metric,
   TransportResult result = solve_within(limits, options, [&](const auto& within) {
     return transport(to_costs(batch, metric), within);
   });
-  if (result.infeasibility) raise_shortfall(std::move(*result.infeasibility));
+  if (auto& proof = result.infeasibility) {
+    raise_infeasible(to_string(*proof), proof->item, "rows", proof->sources, proof->targets,
+                     proof->need, proof->room);
+  }
 
   const nb::dict fields = outcome_fields(result);
   fields["objective"] = result.objective;

@@ -34,6 +34,14 @@ struct Part {
   std::vector<Index> taking;  ///< Rows that have an unchosen pair on the taking side.
   double cheapest = kInfinity;
   bool any_swap = false;
+
+  [[nodiscard]] std::vector<Candidates::Addition> pairs_within(double dearest) const {
+    std::vector<Candidates::Addition> pairs;
+    for (const Offer& offer : offers) {
+      if (offer.cost <= dearest) pairs.push_back(offer.pair);
+    }
+    return pairs;
+  }
 };
 
 void keep_cheapest(std::vector<Offer>& offers, std::size_t count) {
@@ -158,8 +166,7 @@ void follow_chain(const Problem& problem, const std::vector<double>& prices, boo
       problem.team.poll();
       Part part;
       offer_swaps(*problem.source, prices, taking, quota, i, row, candidates.row(b, i), hits, part);
-      for (const auto& [pair, cost] : part.offers) {
-        if (cost > dearest) continue;
+      for (const Candidates::Addition& pair : part.pairs_within(dearest)) {
         additions.push_back(pair);
         taking_prices[pair.column] = too_full ? kInfinity : prices[pair.column];
       }
@@ -211,13 +218,7 @@ std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vec
   const double cheapest = std::ranges::min_element(parts, {}, &Part::cheapest)->cheapest;
   const double dearest = kDearest * std::max(cheapest, band);
   if (!std::isfinite(dearest)) throw_overflow();
-  problem.team.run(blocks.count, [&](int b) {
-    std::vector<Candidates::Addition> additions;
-    for (const Offer& offer : parts[b].offers) {
-      if (offer.cost <= dearest) additions.push_back(offer.pair);
-    }
-    candidates.add(b, additions);
-  });
+  problem.team.run(blocks.count, [&](int b) { candidates.add(b, parts[b].pairs_within(dearest)); });
   if (attempt < kChainFrom) return std::nullopt;
   for (const bool backwards : {false, true}) {
     follow_chain(problem, prices, too_full, backwards, dearest, taking_prices, candidates);

@@ -113,7 +113,6 @@ class Candidates {
   std::vector<Block> lists_;
   std::vector<Margin> margins_;
   std::vector<double> ceiling_prices_;  ///< The prices at which the ceilings hold.
-  double band_ = 0;                     ///< Of the estimate, for the first list.
   double depth_;  ///< How far below its threshold a row is listed, for a usual key.
   bool tied_;
 };

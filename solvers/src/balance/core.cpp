@@ -179,11 +179,14 @@ std::optional<Infeasibility> Core::rebalance() {
 }
 
 void Core::run_simplex(const CoreNetwork& core, double limit) {
-  const auto finite = [](const auto& arc) { return std::isfinite(arc.cost); };
-  if (!std::isfinite(4 * limit) || !std::ranges::all_of(core.network.arcs, finite))
+  if (!std::isfinite(4 * limit)) throw_overflow();
+  graph::Flow flow;
+  try {
+    // A power of two keeps the prices on their grid.
+    flow = graph::network_simplex(core.network, std::ldexp(2, std::ilogb(limit)));
+  } catch (const std::overflow_error&) {
     throw_overflow();
-  // A power of two keeps the prices on their grid.
-  graph::Flow flow = graph::network_simplex(core.network, std::ldexp(2, std::ilogb(limit)));
+  }
   tighten(core.network, problem_.keys(), flow.potential);
   apply(core, flow, "simplex");
 }

@@ -55,17 +55,16 @@ Candidates::Candidates(const Problem& problem, const Estimate& estimate)
       lists_(blocks_.count),
       margins_(problem.rows()),
       ceiling_prices_(estimate.prices),
-      band_(estimate.band),
       depth_(list_depth(problem) * median(estimate.key_spacing)),
       tied_(estimate.tied) {
-  if (tied_) depth_ = (estimate.softness.reach + 0.25) * band_;
+  if (tied_) depth_ = (estimate.softness.reach + 0.25) * estimate.band;
   // A key whose scores lie far apart is listed deeper, by a discount on its price.
   std::vector<float> discounts(problem.keys());
   const double spacings = list_depth(problem);
   for (Index j = 0; j < problem.keys(); ++j) {
     const double discount = std::max(0.0, spacings * estimate.key_spacing[j] - depth_);
     ceiling_prices_[j] -= discount;
-    discounts[j] = static_cast<float>(discount / band_);
+    discounts[j] = static_cast<float>(discount / estimate.band);
   }
   const Listing listing{estimate, linalg::Prices(ceiling_prices_), std::move(discounts),
                         estimate.needs_float64()};
@@ -123,9 +122,10 @@ double Candidates::select(Index i, const linalg::Row& row, const Listing& listin
                           linalg::Hits& hits) const {
   if (row.length > kLongRow) problem_.team.poll();
   const Offset width = problem_.degrees.width[i];
+  const double band = listing.estimate.band;
   const linalg::Reduction reduction = listing.estimate.reduction(i, listing.precise);
   const float cutoff =
-      scan_until(row, listing.discounted, reduction, static_cast<float>(-depth_ / band_), hits,
+      scan_until(row, listing.discounted, reduction, static_cast<float>(-depth_ / band), hits,
                  [&](float /*cutoff*/) { return hits.count >= width; });
   // The row may need scores so low that their reduced scores overflow.
   if (hits.count < width)
@@ -138,7 +138,7 @@ double Candidates::select(Index i, const linalg::Row& row, const Listing& listin
   }
   if (hits.count == problem_.allowed[i]) return -kInfinity;
   // The scan's own rounding is far below a hundredth of the band, or of the cutoff.
-  return reduction.threshold + (cutoff + 0.01 * (1 - cutoff)) * band_ + row.error +
+  return reduction.threshold + (cutoff + 0.01 * (1 - cutoff)) * band + row.error +
          kRounding * std::abs(reduction.threshold);
 }
 

@@ -46,15 +46,9 @@ Model::Model(const std::shared_ptr<const linalg::Source>& scores, const Scores& 
       classes_(classify(*scores, request, team)),
       forced_(*scores, request, team),
       source_(forced_.set_aside(scores)),
+      survey_(survey_if_cheap(*source_, given, &forced_.pairs(), team)),
       width_(request.width) {
-  // Queries and keys allow every pair, and were checked when their source was made.
-  const bool dear = scores->computed() && std::holds_alternative<std::monostate>(given.allowed());
-  if (!dear) survey_ = survey_rows(*source_, team);
-  for (Index i = 0; i < scores->rows(); ++i) {
-    const auto forced = static_cast<Index>(forced_.pairs().row(i).size());
-    width_[i] -= forced;
-    if (dear) survey_.allowed.push_back(scores->cols() - forced);
-  }
+  for (Index i = 0; i < scores->rows(); ++i) width_[i] -= std::ssize(forced_.pairs().row(i));
 }
 
 Loads Model::asked_loads() const {

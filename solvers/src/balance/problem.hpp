@@ -42,6 +42,10 @@ struct Survey {
 /// Throws std::invalid_argument for a score that is NaN or +inf.
 Survey survey_rows(const linalg::Source& source, const linalg::Team& team);
 
+/// The same for a source made from `given`, less any `forced` pairs, with no pass if that is dear.
+Survey survey_if_cheap(const linalg::Source& source, const Scores& given, const Pattern* forced,
+                       const linalg::Team& team);
+
 struct Estimate;
 
 /// The plain b-matching to which every option is reduced.

@@ -68,7 +68,7 @@ Flow shortest_paths(const Network& network, const PathOptions& options,
 /// LEMON's network simplex. Costs may have any sign, and are rounded to about 2⁻⁶⁰ × nodes of
 /// `limit` or of the largest cost. A unit that would need a potential beyond ±`limit` is left where
 /// it is, so there is always an answer, and it is never marked as blocked. Throws
-/// std::overflow_error if a cost or the limit is infinite.
+/// std::overflow_error if a cost or the limit is not finite.
 Flow network_simplex(const Network& network, double limit);
 
 }  // namespace maskopt::graph

@@ -21,6 +21,9 @@ struct PatternView {
   [[nodiscard]] std::span<const Index> row(Index i) const {
     return columns.subspan(row_start[i], row_start[i + 1] - row_start[i]);
   }
+  [[nodiscard]] PatternView first_rows(Index count) const {
+    return {count, cols, row_start.first(Offset{count} + 1), columns.first(row_start[count])};
+  }
 };
 
 /// A set of (row, column) pairs as compressed rows: a mask, or a bipartite graph.
