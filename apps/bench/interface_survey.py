@@ -19,6 +19,7 @@ from .table import Case, Row, Table, Target, duration
 TOKENS = 1024
 WIDTH = 64
 SIDES = {"tiny": 16, "usual": TOKENS, "10 × usual": 3200}
+START = 0.01
 RULE = Target("slowest kind ÷ slowest family", 3, at_most=True)
 
 BALANCE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -113,10 +114,10 @@ def interfaces(title: str, _: Sequence[Family]) -> list[Table]:
                 runs["transport"].append(_through_each("transport", -scores, Path(folder)))
             for command, each in runs.items():
                 medians = {way: float(np.median([run[way] for run in each])) for way in each[0]}
-                added = max(run["command"] - run["C++"] for run in each)
+                ratio = max(run["command"] / (run["C++"] + START) for run in each)
                 details = {way: duration(seconds) for way, seconds in medians.items()}
-                rows.append(Row(f"{command}, {size}", added * 1e3, details))
-    return [Table(title, Target("most that the command adds", np.inf, " ms", at_most=True), rows)]
+                rows.append(Row(f"{command}, {size}", ratio, details))
+    return [Table(title, Target("command ÷ (C++ + 10 ms)", 3, at_most=True), rows)]
 
 
 CASES = (

@@ -7,12 +7,14 @@
 #include <optional>
 
 #include "maskopt/linalg/jacobi.hpp"
+#include "maskopt/solvers/gamma2.hpp"
 #include "monitor.hpp"
 
 namespace maskopt::factorisation {
 
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
+using Factor = Gamma2Result::Dense<Eigen::Dynamic>;
 using Sparse = Eigen::SparseMatrix<double, Eigen::RowMajor>;
 
 /// diag(√p) A diag(√q) = left × rightᵀ, where the columns of `right` are orthonormal. Once those
@@ -60,8 +62,8 @@ void require_room(Offset numbers, Offset lines);
 struct Bounds {
   double lower = 0;
   double upper = 0;
-  MatrixXd u;
-  MatrixXd v;
+  Factor u;
+  Factor v;
   VectorXd p;
   VectorXd q;
   /// The largest row norm of u times that of v.

@@ -94,7 +94,7 @@ Bounds certify(const Sparse& matrix, const Weighted& svd, const linalg::Team& te
   Bounds bounds = bounds_from(
       svd, [&](const MatrixXd& y) { return times(matrix, y, team); }, team);
   // ‖aᵢ − V uᵢ‖² without forming the row. Its terms cancel, so their rounding is added.
-  const MatrixXd& u = bounds.u;
+  const Factor& u = bounds.u;
   const VectorXd own = matrix.cwiseAbs2() * VectorXd::Ones(matrix.cols());
   const VectorXd mixed = times(matrix, bounds.v, team).cwiseProduct(u).rowwise().sum();
   const MatrixXd gram = bounds.v.transpose() * bounds.v;

@@ -154,11 +154,11 @@ Bounds solve_dense(const MatrixXd& matrix, Goal goal, Log& log, const linalg::Te
 }
 
 /// The parts' factors of one side, each in columns of its own, with a row for every twin.
-MatrixXd joined(const std::vector<Part>& parts, const std::vector<Bounds>& solved, int side,
-                const std::vector<Index>& first, linalg::Pacer& pace) {
+Factor joined(const std::vector<Part>& parts, const std::vector<Bounds>& solved, int side,
+              const std::vector<Index>& first, linalg::Pacer& pace) {
   Offset width = 0;
   for (const Bounds& one : solved) width += one.u.cols();
-  MatrixXd whole(std::ssize(first), width);
+  Factor whole(std::ssize(first), width);
   VectorXd distinct = VectorXd::Zero(whole.rows());
   Offset used = 0;
   for (std::size_t at = 0; at < parts.size(); ++at) {

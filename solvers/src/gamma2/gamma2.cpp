@@ -36,7 +36,7 @@ Eigen::Triplet<double> largest_entry(const Sparse& matrix) {
   return largest;
 }
 
-void report(const Bounds& bounds, double scale, double tolerance, Gamma2Result& result) {
+void report(Bounds bounds, double scale, double tolerance, Gamma2Result& result) {
   result.lower = scale * bounds.lower;
   result.upper = scale * bounds.upper;
   if (!std::isfinite(result.upper))
@@ -45,8 +45,8 @@ void report(const Bounds& bounds, double scale, double tolerance, Gamma2Result& 
   if (result.lower / scale > bounds.lower) result.lower = std::nextafter(result.lower, 0);
   if (result.upper / scale < bounds.upper) result.upper = std::nextafter(result.upper, 1);
   result.min_terms = std::ceil(result.lower);
-  result.u = bounds.u;
-  result.v = bounds.v;
+  result.u = std::move(bounds.u);
+  result.v = std::move(bounds.v);
   if (scale != 1) {
     result.u *= std::sqrt(scale);
     result.v *= std::sqrt(scale);
@@ -95,7 +95,7 @@ Gamma2Result gamma2(const Sparse& matrix, const Gamma2Options& options) {
         result.fit_error =
             largest.value() > 0 ? std::sqrt(bounds.squared_misfit) / scaled.norm() : 0;
       }
-      report(bounds, scale, options.tolerance, result);
+      report(std::move(bounds), scale, options.tolerance, result);
     });
   } catch (const Interrupted& interrupted) {
     result.status = interrupted.status;
