@@ -185,6 +185,13 @@ class PathFinder {
     return std::max(0.0, kSign * (link.cost - potential + labels_[link.other].potential));
   }
 
+  /// In a network that outgrows the cache, a search would mostly wait for these.
+  static void fetch(std::span<const Link> links) {
+    __builtin_prefetch(links.data());
+    __builtin_prefetch(links.data() + links.size() / 2);
+    __builtin_prefetch(links.data() + links.size());
+  }
+
   void forget_search() {
     for (const int node : std::span(touched_).first(touched_count_)) labels_[node].distance = kFar;
   }
@@ -211,6 +218,7 @@ class PathFinder {
         touched_[touched_count_] = other;
         touched_count_ += static_cast<std::size_t>(label.distance == kFar);
         label = {label.potential, reach, side, node};
+        fetch(links<kSign>(other));
         if (kSign * nodes_[other].excess < 0) {
           best = {other, false, reach};
         } else if (reach == distance) {

@@ -59,7 +59,7 @@ def test_a_full_disk(cli: Program, command: str) -> None:
         before = contents()
         for room in (0, nearly_all):
             done = cli.run(f"{command} {output}", {resource.RLIMIT_FSIZE: room})
-            assert (done.returncode, done.stdout) == (1, "")
+            assert (done.returncode, done.stdout) == (1, ""), done.stderr
             assert f"{name}: cannot be written" in done.stderr
             assert contents() == before
 

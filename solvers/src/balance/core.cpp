@@ -17,6 +17,8 @@ constexpr double kCoreReach = 5;
 // Shortest paths may look at each arc this many times the fourth root of the nodes, about the cost
 // of a simplex solve.
 constexpr double kEffort = 8;
+// They go on if they have left less than this share of the imbalance.
+constexpr double kNearlyDone = 0.06;
 // Among ties, the simplex may move a price by this many bands.
 constexpr double kTiedLimit = 2;
 // Rounding along paths parts tied values by up to this share of the spread of the prices.
@@ -32,6 +34,8 @@ constexpr Offset kTall = 16;
 constexpr int kWide = 4;
 // From this many for each query, searches would spend most of their time on keys.
 constexpr double kLeanFrom = 1.5;
+// So they would among this many, where the last ones cross the whole network.
+constexpr Index kLeanKeys = 1 << 14;
 
 /// Evens out the spacings, and rounds prices and thresholds to a power of two far below the band.
 /// Sums of those and of scores with few bits are then exact, so ties stay ties.
@@ -140,6 +144,9 @@ void Core::widen() {
 
 std::optional<Infeasibility> Core::rebalance() {
   if (out_of_reach()) widen();
+  // The simplex would move every price for the sake of a few edges.
+  const bool nearly_done =
+      static_cast<double>(imbalance_) < kNearlyDone * static_cast<double>(earlier_imbalance_);
   earlier_prices_ = prices();
   earlier_imbalance_ = imbalance_;
   const CoreNetwork core = build_network(problem_, candidates_, prices(), reach_);
@@ -150,7 +157,7 @@ std::optional<Infeasibility> Core::rebalance() {
     slack_ = std::ldexp(std::max(estimate_.band, as_array(prices()).abs().maxCoeff()),
                         idle_rounds_ - 54);
   }
-  if (state_ == State::exhausted || state_ == State::stampeded) {
+  if ((state_ == State::exhausted && !nearly_done) || state_ == State::stampeded) {
     double limit = kTiedLimit * estimate_.band;
     for (const auto& arc : arcs) {
       limit = std::max(limit, 2 * (state_ == State::exhausted ? std::abs(arc.cost) : -arc.cost));
@@ -164,8 +171,9 @@ std::optional<Infeasibility> Core::rebalance() {
                         std::pow(2048.0 + static_cast<double>(nodes.size()), 0.25) *
                         static_cast<double>(arcs.size() + 1000);
   const bool pool = state_ == State::fresh && problem_.keys() > Offset{kWide} * problem_.rows();
-  const graph::Flow flow = graph::shortest_paths(
-      core.network, {effort, pool, wideness(problem_) > kLeanFrom}, problem_.team.poller());
+  const bool lean = wideness(problem_) > kLeanFrom || problem_.keys() >= kLeanKeys;
+  const graph::Flow flow =
+      graph::shortest_paths(core.network, {effort, pool, lean}, problem_.team.poller());
   apply(core, flow, "paths");
   if (flow.exhausted) {
     state_ = State::exhausted;
