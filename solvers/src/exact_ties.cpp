@@ -11,8 +11,9 @@ namespace {
 constexpr double kAbsent = std::numeric_limits<double>::infinity();
 // A change below this share of the values is float64's own rounding.
 constexpr double kRounding = 0x1p-46;
-// Ties are exact if at most this share of the near swaps change the total.
-constexpr double kParted = 0.25;
+// Ties are exact if at most this share of the near swaps change the total. Few do where rounding
+// has parted the copies of a key into two groups.
+constexpr double kParted = 0.01;
 
 }  // namespace
 

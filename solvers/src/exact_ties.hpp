@@ -18,7 +18,7 @@ struct Undecided {
   std::vector<double> values;
 };
 
-/// Whether most swaps of two columns between two rows change the total by no more than
+/// Whether nearly all swaps of two columns between two rows change the total by no more than
 /// `negligible`, rounding aside. Those that change it by more than `near` are not counted.
 bool ties_are_exact(std::span<const Undecided> sample, Index cols, double near, double negligible);
 
