@@ -132,6 +132,15 @@ def test_ties_broken_by_noise_are_parted_by_prices(kind, noise):
     )
 
 
+def test_copies_of_a_key_that_rounding_parts():
+    scores = hot_scores(0, 2048, 64).astype(np.float32)
+    scores[:, :32] = scores[:, :1]
+    steps = np.random.default_rng(0).integers(-1, 2, (2048, 1))
+    scores[:, :8] += (steps * np.spacing(scores[:, :1])).astype(np.float32)
+    result = solve_and_check(scores, width=8)
+    assert min(row["band_width"] for row in result.trace if row["stage"] == "newton") < 1e-6
+
+
 @pytest.mark.parametrize("barred", [-np.inf, -1e9])
 def test_a_long_chain_of_swaps_takes_few_rounds(barred):
     scores = np.where(np.tri(512, dtype=bool), hot_scores(0, 512, 512), barred)
