@@ -248,3 +248,23 @@ def test_a_forced_stand_in_beyond_float64_is_refused(entropy):
     source = np.arange(8, 0, -1) / 36
     with pytest.raises(ValueError, match="too weak"):
         maskopt.transport(cost, source=source, entropy=entropy, time_limit=60)
+
+
+@pytest.mark.parametrize("warm", [False, True])
+@pytest.mark.parametrize("density", [None, 0.5])
+@pytest.mark.parametrize("weight", [1e-4, 3])
+@pytest.mark.parametrize("kind", ["entropy", "quadratic"])
+def test_only_sides_without_mass_have_infinite_potentials(kind, weight, density, warm):
+    cost, source, target = example(12, 9)
+    earlier = maskopt.transport(cost, source=source, target=target, **{kind: weight})
+    source[2] = target[4] = 0
+    result = maskopt.transport(
+        cost,
+        source=source / source.sum(),
+        target=target / target.sum(),
+        density=density,
+        warm_start=earlier if warm else None,
+        **{kind: weight},
+    )
+    assert np.array_equal(result.f == -np.inf, source == 0)
+    assert np.array_equal(result.g == -np.inf, target == 0)

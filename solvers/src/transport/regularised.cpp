@@ -25,8 +25,10 @@ constexpr int kUnlimited = std::numeric_limits<int>::max();
 constexpr double kWorstResidual = 1e-6;
 
 /// Takes off the constant that potentials are free to have, as it would cost them precision.
+/// Columns without mass get −∞.
 VectorXd centred(const Problem& problem, const VectorXd& g) {
-  return g.array() - weighted_sum(problem.masses.target / problem.total, g);
+  const VectorXd& target = problem.masses.target;
+  return (g + zero_potentials(target)).array() - weighted_sum(target / problem.total, g);
 }
 
 /// Sweeps, if the plan is entropic. The result has a plan to visit only if they met the tolerance.
