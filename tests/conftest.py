@@ -13,11 +13,9 @@ import pytest
 
 REPORTS = os.environ.get("MASKOPT_SANITIZER_REPORTS")
 # A sanitizer reserves terabytes of addresses, and ends the process where `new` would throw.
-# LLVM's OpenMP needs a file of a kilobyte in shared memory.
 UNDER_A_CAP = re.compile(
     r"ulimit -v|Sanitizer:? (failed to allocate|out of memory|requested allocation size)"
-    r"|allocator is out of memory|Failed to mmap|setrlimit\(\) failed|Can't set size of SHM"
-    r"|_range\.Init\(TotalSpaceSize"
+    r"|allocator is out of memory|Failed to mmap|setrlimit\(\) failed|_range\.Init\(TotalSpaceSize"
 )
 
 
@@ -40,6 +38,6 @@ def pytest_runtest_call() -> Generator[None, None, None]:
     finally:
         reports = take_reports(Path(REPORTS)) if REPORTS else ""
         if REPORTS and UNDER_A_CAP.search(reports + failure):
-            pytest.skip("a sanitized build cannot run under this cap on memory or file size")
+            pytest.skip("a sanitized build cannot run under this cap on memory")
         if reports:
             pytest.fail(reports, pytrace=False)

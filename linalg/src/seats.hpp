@@ -1,8 +1,8 @@
 // Keeps the threads of one OpenMP region on processors of their own.
 //
 // When no processor is idle, as while a BLAS spins after a product, Linux wakes a thread beside the
-// one that woke it. At OpenMP's barriers each of the two then spins through a whole time slice while
-// the other waits, which adds 8 ms to a call of any length.
+// one that woke it. At OpenMP's barriers each of the two then spins through a whole time slice
+// while the other waits, which adds 8 ms to a call of any length.
 #pragma once
 
 #include <atomic>

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from scipy import optimize, sparse
 
 Floats = NDArray[np.float64]
+# LLVM's OpenMP makes a file of this size in /dev/shm. A cap leaves it empty, and then the next
+# process to get that id crashes on reading it.
+OPENMP_FILE_BYTES = 1024
 
 
 @dataclass
@@ -29,6 +32,9 @@ class Program:
             for kind, value in (limits or {}).items():
                 resource.setrlimit(kind, (value, value))
 
+        room = (limits or {}).get(resource.RLIMIT_FSIZE, OPENMP_FILE_BYTES)
+        if room < OPENMP_FILE_BYTES and "MASKOPT_SANITIZER_REPORTS" in os.environ:
+            pytest.skip("LLVM's OpenMP cannot start under this cap on file size")
         return subprocess.run(
             [self.path, *arguments.split()],
             capture_output=True,
