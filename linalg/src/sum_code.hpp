@@ -12,6 +12,8 @@ namespace maskopt::linalg {
 
 /// Steps that a kernel takes side by side on short rows, to hide the latency of an addition.
 constexpr int kBundle = 4;
+/// Steps of a diagonal run, whose outputs then fill a cache line even at one number a row.
+constexpr Index kShortestDiagonal = 16;
 
 /// Consecutive steps of one shape. The code of each is its value rows, the slots that it reads,
 /// the slot that keeps its sum, and its output row.
@@ -23,6 +25,8 @@ struct SumRun {
   bool is_written = false;  ///< Or else that for its row does.
   /// Whether a step may read one of the kBundle − 1 before it.
   bool is_chained = false;
+  /// Whether each step only adds values into an output, all one row on from the step before.
+  bool is_diagonal = false;
   /// Whether enough work lies behind to ask for a stop.
   bool polls = false;
 

@@ -120,6 +120,23 @@ Rows<const Real> packed(Tag tag, Rows<const Real> from, Index rows, Offset width
   return {to, width, last};
 }
 
+/// Takes a diagonal run of contiguous rows as one long row.
+template <class Sum, class Real>
+HWY_NOINLINE void sum_diagonal(const SumTask<Real>& task, const SumRun run, const Index* code) {
+  const hn::CappedTag<Sum, kLineBytes / sizeof(Sum)> tag;
+  const Offset lanes = hn::Lanes(tag);
+  const Offset length = run.count * task.width;
+  Real* out = task.out + code[run.values + 1] * task.width;
+  for (Offset first = 0; first < length; first += lanes) {
+    const Offset at = std::min(first, length - lanes);
+    auto sum = hn::Zero(tag);
+    for (const Index row : std::span(code, run.values)) {
+      sum = hn::Add(sum, load_as(tag, task.values + row * task.width + at));
+    }
+    hn::StoreU(narrowed<Real>(tag, sum), hn::Rebind<Real, decltype(tag)>(), out + at);
+  }
+}
+
 /// Runs every step on the columns from `first` up to `end`: whole groups of kCount vectors, or
 /// one group whose last vector is moved back to end there.
 template <int kCount, class Tag, class Real>
@@ -143,9 +160,17 @@ HWY_NOINLINE void sum_columns(Tag tag, const SumTask<Real>& task, Offset first, 
                              {task.out + first, task.out_stride, last},
                              task.divisors,
                              task.stream};
+  const bool joins_rows = kCount <= 2 && task.width * Offset{sizeof(Real)} < kLineBytes &&
+                          task.value_stride == task.width && task.out_stride == task.width &&
+                          task.divisors == nullptr;
   const Index* code = task.part.code.data();
   for (const SumRun run : task.part.runs) {
     if (HWY_UNLIKELY(run.polls)) task.team.poll();
+    if (joins_rows && run.is_diagonal) {
+      sum_diagonal<Sum>(task, run, code);
+      code += run.count * run.words();
+      continue;
+    }
     Index left = run.count;
     if constexpr (kSteps > 1) {
       for (; left >= kSteps && !run.is_chained; left -= kSteps, code += kSteps * run.words()) {

@@ -164,6 +164,21 @@ void add_to_runs(SumRun step, std::vector<SumRun>& runs) {
   }
 }
 
+void mark_diagonals(SumPart& part) {
+  const Index* code = part.code.data();
+  for (SumRun& run : part.runs) {
+    run.is_diagonal = run.count >= kShortestDiagonal && run.slots == 0 && !run.is_kept;
+    const auto is_next = [](Index row, Index later) { return later == row + 1; };
+    const Index* last = code + (run.count - 1) * run.words();
+    for (const Index* step = code; run.is_diagonal && step != last; step += run.words()) {
+      const Index* next = step + run.words();
+      run.is_diagonal = std::equal(step, step + run.values, next, is_next) &&
+                        is_next(step[run.values + 1], next[run.values + 1]);
+    }
+    code = last + run.words();
+  }
+}
+
 /// A sum takes the slot that was freed last, which is the likeliest to be in the cache.
 SumPart encode(const Schedule& schedule, const Share& share, Pacer& pace) {
   struct Sum {
@@ -211,6 +226,7 @@ SumPart encode(const Schedule& schedule, const Share& share, Pacer& pace) {
     part.code.insert(part.code.end(), {sums[s].slot, schedule.targets[s]});
     add_to_runs(step, part.runs);
   }
+  mark_diagonals(part);
   return part;
 }
 

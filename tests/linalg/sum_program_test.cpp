@@ -48,6 +48,17 @@ Schedule prefix_sums(Index size) {
   return schedule;
 }
 
+/// Three diagonals for the first `rows`, of which row 70 has one entry out of line.
+Schedule diagonals(Index rows) {
+  Schedule schedule{rows + 20, rows + 9};
+  for (Index i = 0; i < rows; ++i) {
+    if (i >= 37) schedule.inputs.push_back(i - 37);
+    schedule.inputs.insert(schedule.inputs.end(), {i, i == 70 ? 0 : i + 9});
+    schedule.end_step(i);
+  }
+  return schedule;
+}
+
 template <class Real>
 Rows<Real> matrix_of(const Schedule& schedule) {
   Rows<Real> inputs = Rows<Real>::Identity(schedule.cols + schedule.steps(), schedule.cols);
@@ -74,8 +85,8 @@ Schedule well_filled() {
 TEST_CASE_TEMPLATE("products and attention match dense algebra at every width", Real, float,
                    double) {
   // The longest chain is summed in float64.
-  for (const Schedule& schedule :
-       {irregular(), well_filled(), prefix_sums(200), prefix_sums(520)}) {
+  for (const Schedule& schedule : {irregular(), well_filled(), diagonals(60), diagonals(90),
+                                   prefix_sums(200), prefix_sums(520)}) {
     const SumProgram program(schedule);
     const Rows<Real> matrix = matrix_of<Real>(schedule);
     const Rows<Real> queries = whole_numbers<Real>(schedule.rows, 11, 1);
