@@ -15,6 +15,8 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // A few milliseconds of work, even where the scores are computed.
 constexpr Offset kPairsPerPoll = 1 << 22;
+// A block makes scratch for one row, which a second row repays.
+constexpr Offset kScratchShare = 16;
 
 template <class T>
 T* room_for(Buffer<T>& buffer, std::size_t count) {
@@ -115,7 +117,8 @@ void visit_tops(const Source& source, const Blocks& blocks, std::span<const Inde
 
 Pattern top_pattern(const Source& source, std::span<const Index> widths, bool causal,
                     const Team& team) {
-  const Blocks blocks = Blocks::split(source.rows(), source.pairs(), source.longest_row());
+  const Blocks blocks =
+      Blocks::split(source.rows(), source.pairs(), source.longest_row() / kScratchShare);
   Pattern mask{source.rows(), source.cols(), std::vector<Offset>(source.rows() + 1)};
   std::vector<Buffer<Index>> pieces(blocks.count);
   visit_tops(source, blocks, widths, causal, team,

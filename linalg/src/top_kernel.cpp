@@ -20,6 +20,8 @@ constexpr Index kGroupsPerKey = 2;
 constexpr Index kLeastGroupVectors = 4;
 // Ahead of the scan, in scores: the hardware's prefetch stalls while a row is being selected from.
 constexpr Index kPrefetch = 1024;
+// With this many scores for each key, few vectors hold one, and a branch past the others pays.
+constexpr Index kScoresPerRareKey = 256;
 
 /// Every list of values here is followed by -inf up to the end of its last vector.
 template <class Real>
@@ -137,18 +139,20 @@ struct Selection {
     }
   }
 
-  /// Lists the entries above `cutoff`, and returns how many there are.
-  static HWY_INLINE Index shortlist(const Real* reduced, Index length, Real cutoff, Real* values,
-                                    Index* positions) {
+  /// Lists the entries above `cutoff`, which may be `rare`, and returns how many there are.
+  static HWY_INLINE Index shortlist(const Real* reduced, Index length, Real cutoff, bool rare,
+                                    Real* values, Index* positions) {
     const hn::Rebind<Index, Tag> indices;
     auto position = hn::Iota(indices, 0);
     std::size_t count = 0;
     for (Index at = 0; at < length; at += lanes()) {
       const auto value = hn::Load(kReals, reduced + at);
       const auto keep = hn::Gt(value, hn::Set(kReals, cutoff));
-      hn::StoreU(compress(kReals, value, keep), kReals, values + count);
-      append(position, keep, positions + count);
-      count += hn::CountTrue(kReals, keep);
+      if (!rare || !hn::AllFalse(kReals, keep)) {
+        hn::StoreU(compress(kReals, value, keep), kReals, values + count);
+        append(position, keep, positions + count);
+        count += hn::CountTrue(kReals, keep);
+      }
       position = hn::Add(position, hn::Set(indices, lanes()));
     }
     pad(values + count);
@@ -164,15 +168,16 @@ struct Selection {
     return static_cast<Index>(above);
   }
 
-  /// Writes the positions of the values above `least`, and of the first `ties` that equal it.
-  /// If `kListed`, `positions` holds those of the values to begin with.
+  /// Writes the positions of the `above` values over `least`, and of the first `ties` that equal
+  /// it. If `kListed`, `positions` holds those of the values to begin with.
   template <bool kListed>
-  static HWY_INLINE void keep_best(const Real* values, Index count, Real least, Index ties,
-                                   Index* positions) {
+  static HWY_INLINE void keep_best(const Real* values, Index count, Real least, Index above,
+                                   Index ties, Index* positions) {
     const hn::Rebind<Index, Tag> indices;
     const auto bar = hn::Set(kReals, least);
     Index* end = positions;
-    for (Index at = 0; at < count; at += lanes()) {
+    const Index* full = positions + above + ties;
+    for (Index at = 0; at < count && (kListed || end != full); at += lanes()) {
       const auto value = hn::Load(kReals, values + at);
       const auto equal = hn::And(hn::Eq(value, bar), hn::FirstN(kReals, ties > 0 ? lanes() : 0));
       const auto tied = static_cast<Index>(hn::CountTrue(kReals, equal));
@@ -217,14 +222,15 @@ struct Selection {
 
     const Real cutoff =
         grouped ? nth_largest<true>(band, groups, width, -kInfinity, band) : -kInfinity;
-    const Index listed = shortlist(reduced, length, cutoff, values, task.positions);
+    const bool rare = length / kScoresPerRareKey >= width;
+    const Index listed = shortlist(reduced, length, cutoff, rare, values, task.positions);
     const Real least = nth_largest<false>(values, listed, width, cutoff, band);
     if (least == -kInfinity) return {.chosen = listed, .least = least};
     if (listed >= width) {
-      keep_best<true>(values, listed, least, width - count_above(values, listed, least),
-                      task.positions);
+      const Index above = count_above(values, listed, least);
+      keep_best<true>(values, listed, least, above, width - above, task.positions);
     } else {
-      keep_best<false>(reduced, length, least, width - listed, task.positions);
+      keep_best<false>(reduced, length, least, listed, width - listed, task.positions);
     }
 
     TopCounts counts{.chosen = width, .least = least};
@@ -233,7 +239,7 @@ struct Selection {
       const auto safe = static_cast<Real>(
           least - task.doubt - 4 * std::numeric_limits<Real>::epsilon() * std::abs(least));
       if (count_above(reduced, length, safe) > width) {
-        counts.with_rivals = shortlist(reduced, length, safe, values, task.rivals);
+        counts.with_rivals = shortlist(reduced, length, safe, rare, values, task.rivals);
       }
     }
     return counts;

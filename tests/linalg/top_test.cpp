@@ -35,7 +35,9 @@ double draw_score(int kind, Index at, std::mt19937& random) {
 
 template <class Real>
 void check_against_sorting(TopChooser& chooser, int trial, std::mt19937& random) {
-  const auto length = static_cast<Index>(random() % (trial % 5 == 0 ? 40 : 1200));
+  const auto length = static_cast<Index>(random() % (trial % 5 == 0    ? 40
+                                                     : trial % 23 == 0 ? 20'000
+                                                                       : 1200));
   const auto width = static_cast<Index>(random() % (trial % 7 == 0 ? length + 3 : 70));
   const bool sparse = random() % 2 == 0;
   const bool priced = random() % 2 == 0;
