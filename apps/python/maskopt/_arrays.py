@@ -15,6 +15,7 @@ Integer = TypeVar("Integer", np.int32, np.int64)
 _NATIVE_REALS = (np.dtype(np.float32), np.dtype(np.float64))
 # From this side on, NumPy's copy of a matrix that is stored by columns keeps missing the cache.
 _TILED_SIDE = 64
+_LARGEST_INDEX = 2**31 - 1
 
 
 def as_numbers(given: Any, name: str) -> NDArray[Any]:
@@ -80,7 +81,10 @@ def as_integers(given: Any, integer: type[Integer], name: str) -> NDArray[Intege
     array = as_numbers(given, name)
     if array.dtype.kind == "b":
         raise ValueError(f"{name} must hold whole numbers, not booleans")
-    if np.can_cast(array.dtype, integer):
+    # One pass over the bits clears wide indices, where a comparison would take three.
+    if np.can_cast(array.dtype, integer) or (
+        array.dtype.kind != "f" and 0 <= np.bitwise_or.reduce(array, None) <= _LARGEST_INDEX
+    ):
         return packed(array, integer)
     with np.errstate(invalid="ignore"):
         whole = packed(array, integer)
