@@ -46,7 +46,7 @@ Model::Model(const std::shared_ptr<const linalg::Source>& scores, const Scores& 
       classes_(classify(*scores, request, team)),
       forced_(*scores, request, team),
       source_(forced_.set_aside(scores)),
-      survey_(survey_if_cheap(*source_, given, &forced_.pairs(), team)),
+      survey_(survey_if_cheap(*source_, given, forced_.pairs(), team)),
       width_(request.width) {
   for (Index i = 0; i < scores->rows(); ++i) width_[i] -= std::ssize(forced_.pairs().row(i));
 }

@@ -38,15 +38,15 @@ Survey survey_rows(const linalg::Source& source, const linalg::Team& team) {
   return survey;
 }
 
-Survey survey_if_cheap(const linalg::Source& source, const Scores& given, const Pattern* forced,
+Survey survey_if_cheap(const linalg::Source& source, const Scores& given, const Pattern& forced,
                        const linalg::Team& team) {
   if (!source.computed() || !std::holds_alternative<std::monostate>(given.allowed())) {
     return survey_rows(source, team);
   }
   // Queries and keys allow every pair, and were checked when their source was made.
   Survey survey{std::vector<Index>(source.rows(), source.cols())};
-  for (Index i = 0; forced != nullptr && i < source.rows(); ++i) {
-    survey.allowed[i] -= static_cast<Index>(forced->row(i).size());
+  for (Index i = 0; i < forced.rows; ++i) {
+    survey.allowed[i] -= static_cast<Index>(forced.row(i).size());
   }
   return survey;
 }

@@ -43,7 +43,7 @@ struct Survey {
 Survey survey_rows(const linalg::Source& source, const linalg::Team& team);
 
 /// The same for a source made from `given`, less any `forced` pairs, with no pass if that is dear.
-Survey survey_if_cheap(const linalg::Source& source, const Scores& given, const Pattern* forced,
+Survey survey_if_cheap(const linalg::Source& source, const Scores& given, const Pattern& forced,
                        const linalg::Team& team);
 
 struct Estimate;

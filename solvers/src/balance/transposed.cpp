@@ -114,7 +114,7 @@ BalanceResult solve_by_key(const Problem& problem, const Turned& turned, bool sp
   const std::shared_ptr<const linalg::Source> source = make_source(scores, problem.team);
   std::vector<std::int64_t> loads = problem.degrees.width;
   if (spare) loads.push_back(sum(problem.degrees.max_load) - problem.total_width);
-  Survey survey = survey_if_cheap(*source, scores, nullptr, problem.team);
+  Survey survey = survey_if_cheap(*source, scores, {}, problem.team);
   Problem by_key(source, std::move(survey), {problem.degrees.max_load, loads, loads}, problem.team,
                  problem.log);
   if (auto proof = count_against_degrees(by_key)) return infeasible(std::move(*proof));
