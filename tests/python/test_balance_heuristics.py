@@ -161,6 +161,42 @@ def test_a_causal_warm_start_sets_the_least_prices():
     assert not result.mask.toarray()[:, 8::4].any()
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_resumed_stream_goes_on_as_the_whole_sequence_does(seed):
+    rng = np.random.default_rng(seed)
+    size = 300
+    cut = int(rng.integers(260)) if seed else 0
+    options = causal_options(rng, int(rng.integers(5, 24))) | {"locality": 0}
+    queries, keys = 1 + gaussian(seed, size, 8), gaussian(seed + 1, size, 8)
+    scores = factor_scores(queries, keys)
+    whole = maskopt.balance(queries=queries, keys=keys, causal=True, **options).mask
+    prompt = {"queries": queries[:cut], "keys": keys[:cut]}
+    stream = maskopt.CausalStream(**options)
+    stream.resume(whole[:cut, :cut], **(prompt if seed % 2 else {"scores": scores[:cut, :cut]}))
+    assert len(stream) == cut
+    for i in range(cut, size):
+        np.testing.assert_array_equal(stream.push(scores[i]), whole[[i]].indices)
+    np.testing.assert_array_equal(stream.loads, whole.sum(axis=0))
+
+
+def test_a_stream_resumes_only_when_empty_and_from_a_mask_that_fits():
+    scores = hot_scores(0, 40, 40)
+    prompt = maskopt.balance(scores, width=4, causal=True)
+    stream = maskopt.CausalStream(4)
+    for mask, given, fault in (
+        (prompt, scores[:39, :39], "of one size"),
+        (prompt, scores[np.newaxis], "one head"),
+        (np.tri(40), scores, "row 4 of the mask"),
+        (np.eye(40, k=1), scores, "row 0 of the mask"),
+    ):
+        with pytest.raises(ValueError, match=fault):
+            stream.resume(mask, given)
+    stream.resume(prompt, scores)
+    with pytest.raises(ValueError, match="only an empty stream"):
+        stream.resume(prompt, scores)
+    assert len(stream) == 40
+
+
 def test_a_refused_token_leaves_the_stream_whole():
     scores = hot_scores(0, 40, 40)
     expected = maskopt.balance(scores, width=4, causal=True)

@@ -85,6 +85,22 @@ def test_a_cache_may_be_copied_cropped_and_fed_in_chunks():
         torch.testing.assert_close(model(TEXT[:, 8:], cache=each)[0], expected[:, 8:])
 
 
+@pytest.mark.parametrize(("prompt", "kept"), [(1, 1), (140, 140), (140, 90)])
+def test_decoding_resumes_from_a_padded_or_cropped_prompt(prompt, kept):
+    model = layers.use_balanced_attention(tiny("llama"), width=4, max_load=6)
+    text = torch.randint(3, 50, (2, 160), generator=torch.manual_seed(0))
+    real = torch.ones_like(text)
+    real[1, :20] = real[1, 50:60] = 0
+    with torch.no_grad():
+        expected = model(text, attention_mask=real, use_cache=False)[0]
+        cache = model(text[:, :prompt], attention_mask=real[:, :prompt]).past_key_values
+        if kept < prompt:
+            cache.crop(kept - prompt)
+        rest = model(text[:, kept:], attention_mask=real, cache=cache)[0]
+    shown = real[:, kept:].bool()
+    torch.testing.assert_close(rest[shown], expected[:, kept:][shown])
+
+
 @pytest.mark.parametrize(
     ("name", "options", "settings"),
     [

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._arrays import as_contiguous_reals, as_numbers, packed
-from ._masks import as_whole
+from ._masks import as_stack, as_whole
+from ._scores import gather
 
 
 class CausalStream:
@@ -55,6 +56,25 @@ class CausalStream:
         return self._stream.push(
             packed(_vector(query, "query"), np.float64), packed(_vector(key, "key"), np.float64)
         )
+
+    def resume(
+        self,
+        mask: Any,
+        scores: ArrayLike | None = None,
+        *,
+        queries: ArrayLike | None = None,
+        keys: ArrayLike | None = None,
+    ) -> None:
+        """Starts an empty stream after a prompt, many times sooner than pushing its tokens.
+
+        `mask` is what `balance` gave for the prompt's `scores`, or `queries` and `keys`, with the
+        same options. Later tokens are pushed as scores.
+        """
+        batch, shape = gather(scores, queries, keys, None, None)
+        if len(shape) != 2:
+            raise ValueError(f"a stream follows one head, but the scores have shape {shape}")
+        stack = as_stack(mask, None)
+        self._stream.resume(batch, 0, stack.cols, stack.row_start, stack.columns)
 
     @property
     def loads(self) -> NDArray[np.int32]:

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "maskopt/graph/pattern.hpp"
+
 namespace maskopt::python {
 
 namespace nb = nanobind;
@@ -23,6 +25,10 @@ using List = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;
 template <class T>
 std::span<const T> to_span(const List<T>& list) {
   return {list.data(), list.size()};
+}
+
+inline PatternView to_view(Index cols, const List<Offset>& row_start, const List<Index>& columns) {
+  return {static_cast<Index>(row_start.size() - 1), cols, to_span(row_start), to_span(columns)};
 }
 
 /// A one-dimensional array that takes over the vector's memory.

@@ -81,6 +81,11 @@ nb::ndarray<nb::numpy, Index> push(CausalStream& stream, const List<Real>&... li
   return copy_out(stream.push(to_span(lists)...));
 }
 
+void resume(CausalStream& stream, const ScoreBatch& batch, std::size_t item, Index cols,
+            const List<Offset>& row_start, const List<Index>& columns) {
+  stream.resume(batch.items.at(item), to_view(cols, row_start, columns));
+}
+
 void bind_causal_stream(nb::module_& module) {
   nb::class_<CausalStream>(module, "CausalStream")
       .def(
@@ -95,6 +100,7 @@ void bind_causal_stream(nb::module_& module) {
       .def("push", push<float>)
       .def("push", push<double>)
       .def("push", push<double, double>)
+      .def("resume", resume)
       .def("copy", [](const CausalStream& stream) { return stream; })
       .def("size", &CausalStream::size)
       .def("loads", [](const CausalStream& stream) { return copy_out(stream.loads()); });

@@ -22,10 +22,6 @@ namespace {
 
 using namespace nb::literals;
 
-PatternView to_view(Index cols, const List<Offset>& row_start, const List<Index>& columns) {
-  return {static_cast<Index>(row_start.size() - 1), cols, to_span(row_start), to_span(columns)};
-}
-
 nb::dict top_w_fields(const ScoreBatch& batch, const std::vector<std::int64_t>& width, bool causal,
                       const Limits& limits) {
   TopResult result = solve_within(limits, TopOptions{width, causal},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <stdexcept>
 
 #include "balance/estimate.hpp"
@@ -24,6 +25,10 @@ constexpr double kLargestFloatPrice = 1e32;
 // Looked up, as a branch on whether a key is full would be mispredicted.
 constexpr std::array<double, 2> kBarred{0, kInfinity};
 
+bool gives_scale(Index row) {
+  return (row + 1) % (row < kRowsPerMeasure ? kEarlyRowsPerMeasure : kRowsPerMeasure) == 0;
+}
+
 double fourth_power(double value) { return value * value * (value * value); }
 
 /// Drops the bits that float32 lacks, so that both precisions choose by the same price.
@@ -44,13 +49,28 @@ std::span<const Index> CausalRule::choose(const linalg::Source& source, const li
   take_keys(source, row, width);
 
   const std::span<const Index> chosen = columns_at(row, positions_, columns_);
-  const bool early = rows_ < kRowsPerMeasure;
-  if ((rows_ + 1) % (early ? kEarlyRowsPerMeasure : kRowsPerMeasure) == 0) {
-    follow_scale(source, row, width);
-  }
+  if (gives_scale(rows_)) follow_scale(source, row, width);
   add_load(chosen, 1);
   ++rows_;
   return chosen;
+}
+
+void CausalRule::retrace(const linalg::Source& source, const PatternView& chosen,
+                         const Token& token) {
+  const auto take_rows_before = [&](Index end) {
+    for (; rows_ < end; ++rows_) {
+      open_key(token);
+      add_load(chosen.row(rows_), 1);
+    }
+  };
+  std::vector<Index> measured = indices(0, chosen.rows);
+  std::erase_if(measured, std::not_fn(gives_scale));
+  source.visit(measured, [&](Index i, const linalg::Row& row) {
+    take_rows_before(i);
+    open_key(token);
+    follow_scale(source, up_to_key(row, i), std::min<Offset>(token.width, i + 1));
+  });
+  take_rows_before(chosen.rows);
 }
 
 void CausalRule::open_key(const Token& token) {

@@ -32,6 +32,9 @@ class CausalRule {
   std::span<const Index> choose(const linalg::Source& source, const linalg::Row& whole,
                                 const Token& token);
 
+  /// Takes the first rows as they were chosen before, and reads only those that give the scale.
+  void retrace(const linalg::Source& source, const PatternView& chosen, const Token& token);
+
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] std::span<const Index> loads() const { return std::span(loads_).first(rows_); }
   /// What each key's load has added to its price.

@@ -7,6 +7,7 @@
 
 #include "balance/causal_rule.hpp"
 #include "balance/request.hpp"
+#include "maskopt/graph/stacked.hpp"
 
 namespace maskopt {
 namespace {
@@ -27,6 +28,20 @@ BalanceOptions checked(const StreamOptions& stream) {
     throw std::invalid_argument("locality needs the length of the sequence");
   }
   return options;
+}
+
+void check_prompt(const Scores& scores, const PatternView& mask, std::int64_t width) {
+  check_pattern(mask, "mask");
+  if (mask.cols != mask.rows || scores.rows() != mask.rows || scores.cols() != mask.rows) {
+    throw std::invalid_argument("a prompt's mask and scores must be square, and of one size");
+  }
+  if (!rows_ascend(mask)) throw std::invalid_argument("the keys of each row must ascend");
+  for (Index i = 0; i < mask.rows; ++i) {
+    const auto keys = mask.row(i);
+    if (keys.empty() || (keys.back() <= i && std::ssize(keys) <= width)) continue;
+    throw std::invalid_argument("row " + to_string(i) + " of the mask has a later key, or more " +
+                                "keys than the width, " + to_string(width));
+  }
 }
 
 }  // namespace
@@ -115,6 +130,13 @@ std::span<const Index> CausalStream::push(std::span<const float> query,
 std::span<const Index> CausalStream::push(std::span<const double> query,
                                           std::span<const double> key) {
   return state_->push(query, key);
+}
+
+void CausalStream::resume(const Scores& scores, const PatternView& mask) {
+  if (size() > 0) throw std::invalid_argument("only an empty stream can resume after a prompt");
+  check_prompt(scores, mask, state_->token.width);
+  state_->rule.retrace(*linalg::make_source(scores, linalg::Team()), mask, state_->token);
+  state_->depth = 0;
 }
 
 Index CausalStream::size() const { return state_->rule.rows(); }

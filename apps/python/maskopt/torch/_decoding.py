@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._scores import gather
 from .._stream import CausalStream
 from ._builder import Lists
+from ._factors import Factors
 from ._mask import SparseMask, stacked_mask
-from ._sequences import Array
-from ._tensors import working_type
+from ._sequences import Array, Part
+from ._tensors import operands, to_host, working_type
 
 # The options that mean the same however long the sequence grows.
 _STREAM_OPTIONS = ("width", "max_load", "window", "global_keys")
@@ -30,14 +32,16 @@ class History:
     """One layer's queries so far, and a stream for each sequence and head.
 
     A cache may be cropped, reordered or copied between steps. So a sequence is known by the keys
-    of its first head, and one that was cropped or copied is streamed again from its start.
+    of its first head. Its first streams resume from the prompt's mask, which is then let go, so one
+    that is later cropped or copied is streamed again from its start.
     """
 
-    def __init__(self, query: Tensor, key: Tensor, real: Tensor) -> None:
+    def __init__(self, query: Tensor, key: Tensor, real: Tensor, mask: SparseMask) -> None:
         """`real` is [batch, tokens], false for padding."""
         self._queries = [query.detach()]
         self._marks, self._real = _marks(key), real.numpy(force=True).copy()
         self._streams: dict[int, list[CausalStream]] = {}
+        self._prompts = list(zip(mask.row_start, mask.columns, strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_streams": {}}
@@ -55,12 +59,16 @@ class History:
         self._queries.append(query.detach())
         rows = []
         for b in range(batch):
-            if b in self._streams:
-                own = query[b].detach()
-            else:
+            own, keys = query[b].detach(), key[b].detach()
+            if b not in self._streams:
                 self._streams[b] = [CausalStream(**options) for _ in range(heads)]
-                own = torch.cat([each[b] for each in self._queries], dim=1)
-            rows += _push(self._streams[b], own, key[b].detach(), self._real[b], scale, new)
+                if self._prompts:
+                    prompt = self._queries[0][b, :, :past], keys[:, :past], self._real[b, :past]
+                    _resume(self._streams[b], *prompt, scale, *self._prompts[b])
+                else:
+                    own = torch.cat([each[b] for each in self._queries], dim=1)
+            rows += _push(self._streams[b], own, keys, self._real[b], scale, new)
+        self._prompts = []
         lists = Lists(np.cumsum([0, *map(len, rows)]), np.concatenate(rows))
         return stacked_mask(lists, (batch, heads, new, key.shape[2]))
 
@@ -70,6 +78,7 @@ class History:
         cropped = past != self._real.shape[1]
         if cropped or origins != list(range(len(self._real))):
             self._queries = [torch.cat(self._queries, dim=2)[origins, :, :past]]
+            self._prompts = self._prompts and [self._prompts[at] for at in origins]
             known = {} if cropped else self._streams
             self._streams = {
                 b: list(map(copy.copy, known[at])) for b, at in enumerate(origins) if at in known
@@ -90,6 +99,34 @@ def _marks(key: Tensor) -> Array:
     """The bits of the first head's keys, under which NaN equals itself."""
     marks: Array = key.detach()[:, 0].to("cpu", torch.float32, copy=True).numpy().view(np.int32)
     return marks
+
+
+def _resume(
+    streams: list[CausalStream],
+    query: Tensor,
+    key: Tensor,
+    real: Array,
+    scale: float | None,
+    row_start: Tensor,
+    columns: Tensor,
+) -> None:
+    """Starts one sequence's streams after these tokens, from each head's rows of their mask."""
+    positions = real.nonzero()[0]
+    if positions.size == 0:
+        return
+    given = operands(query, key, key, None, None, scale, enable_gqa=True)
+    part = Part(np.arange(1), np.arange(len(streams)), positions, positions)
+    factors = Factors(given.query, given.key, given.scale).scores(part)
+    batch, _ = gather(None, factors["queries"], factors["keys"], None, None)
+    ranks = real.cumsum(dtype=np.int32) - 1
+    for head, (starts, chosen) in enumerate(zip(to_host(row_start), to_host(columns), strict=True)):
+        rows = Lists(starts[: real.size + 1], chosen[: starts[real.size]])
+        if positions.size < real.size:
+            counts = np.diff(rows.row_start)
+            rows = Lists(
+                np.append(0, counts[real].cumsum()), ranks[rows.columns[real.repeat(counts)]]
+            )
+        streams[head]._stream.resume(batch, head, positions.size, rows.row_start, rows.columns)
 
 
 def _push(

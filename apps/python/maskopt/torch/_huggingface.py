@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from ._balanced import balanced_attention
+from ._balanced import balanced_attention, balanced_mask
 from ._decoding import History, cannot_decode
 from ._key_masses import key_masses
+from ._mask import SparseMask
 from ._tensors import permits
 from ._transport import transport_attention
 
@@ -142,17 +143,21 @@ def _attend(
     if position_bias is not None:
         attention_mask = _with_bias(attention_mask, position_bias)
     layer = module.maskopt_attention
-    shared: dict[str, Any] = {"dropout_p": dropout, "scale": scaling, "enable_gqa": True}
+    form: dict[str, Any] = {"scale": scaling, "enable_gqa": True}
+    mask = None
     if causal and query.shape[2] != key.shape[2]:
         mask = _continue(module, maskopt_cache, query, key, attention_mask, scaling)
-        out = balanced_attention(query, key, value, mask=mask, **shared)
     else:
         if causal and attention_mask is not None and attention_mask.shape[2] > 1:
             _refuse_looking_ahead(attention_mask)
-        options = {"query_mask": real_queries, **layer.options(causal, any_pair), **shared}
+        options = {"query_mask": real_queries, **layer.options(causal, any_pair), **form}
+        if causal and maskopt_cache is not None and layer.function is balanced_attention:
+            mask = _begin(module, maskopt_cache, query, key, attention_mask, options)
+    if mask is None:
+        options["dropout_p"] = dropout
         out = layer.function(query, key, value, attention_mask, is_causal=causal, **options)
-        if causal and maskopt_cache is not None:
-            _begin(module, maskopt_cache, query, key, attention_mask)
+    else:
+        out = balanced_attention(query, key, value, dropout_p=dropout, mask=mask, **form)
     return out.transpose(1, 2).contiguous(), None
 
 
@@ -178,11 +183,17 @@ def _real_tokens(mask: Tensor | None, key: Tensor) -> Tensor:
     return seen.expand(batch, -1)
 
 
-def _begin(module: Any, cache: Any, query: Tensor, key: Tensor, mask: Tensor | None) -> None:
+def _begin(
+    module: Any, cache: Any, query: Tensor, key: Tensor, mask: Tensor | None, options: Any
+) -> SparseMask | None:
+    """The prompt's mask, if decoding could go on from it."""
     _histories(cache).pop(module.layer_idx, None)
     real = _real_tokens(mask, key)
-    if mask is None or (mask.dtype == torch.bool and _only_pads(mask, real)):
-        _histories(cache)[module.layer_idx] = History(query, key, real)
+    if mask is not None and not (mask.dtype == torch.bool and _only_pads(mask, real)):
+        return None
+    chosen = balanced_mask(query, key, mask, is_causal=True, **options)
+    _histories(cache)[module.layer_idx] = History(query, key, real, chosen)
+    return chosen
 
 
 def _only_pads(mask: Tensor, real: Tensor) -> bool:

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "maskopt/graph/pattern.hpp"
+#include "maskopt/linalg/scores.hpp"
 
 namespace maskopt {
 
@@ -41,6 +42,10 @@ class CausalStream {
   /// Takes the new token's query and key, and keeps the key. A stream takes one form or the other.
   std::span<const Index> push(std::span<const float> query, std::span<const float> key);
   std::span<const Index> push(std::span<const double> query, std::span<const double> key);
+
+  /// Starts an empty stream after a prompt, for which `balance` with the same options gave `mask`.
+  /// It reads few of the scores, so it is many times quicker than pushes. Scores must follow.
+  void resume(const Scores& scores, const PatternView& mask);
 
   /// How many tokens have been pushed, and the load of each one's key.
   [[nodiscard]] Index size() const;
