@@ -106,6 +106,34 @@ def test_a_shared_mask_is_prepared_again_only_when_it_changes(route, axes):
     assert not run()[0].any()
 
 
+def test_a_causal_view_of_a_mask_is_prepared_once_and_follows_changes(route):
+    inputs = tokens(real=torch.float32)
+    expected = with_gradients(balanced(*inputs, mask=SHARED, is_causal=True), inputs)
+    spy, device = route()
+    mask = layers.SparseMask.of(SHARED)
+
+    def run():
+        return balanced(*(each.to(device) for each in inputs), mask=mask, is_causal=True)
+
+    with torch.inference_mode():
+        run()
+    spy.used.clear()
+    torch.testing.assert_close(with_gradients(run(), inputs), expected, check_device=False)
+    assert "upload_mask" not in spy.used
+    mask.row_start.zero_()
+    assert not run().any()
+
+
+def test_a_module_prepares_its_kept_mask_once(route):
+    spy, device = route()
+    inputs = [each.to(device) for each in tokens(real=torch.bfloat16)]
+    module = layers.BalancedAttention(3, refresh_every=3)
+    expected, _ = module(*inputs), module(*inputs)
+    spy.used.clear()
+    assert torch.equal(module(*inputs), expected)
+    assert spy.used == {"attention_forward"}
+
+
 def test_the_fused_operator_compiles(route):
     inputs = tokens(real=torch.float32)
     expected = with_gradients(balanced(*inputs, width=3), inputs)

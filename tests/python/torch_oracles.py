@@ -26,7 +26,7 @@ def dense(mask, values=None):
 
 def with_gradients(out, inputs):
     upstream = torch.arange(out.numel(), dtype=out.dtype).cos().reshape(out.shape)
-    return out, *torch.autograd.grad(out, inputs, upstream)
+    return out, *torch.autograd.grad(out, inputs, upstream.to(out.device))
 
 
 def assert_same_with_gradients(ours, expected, inputs, **tolerances):

@@ -52,14 +52,15 @@ def balanced_attention(
             `attn_mask`, `query_mask` and `is_causal` then remove edges from it.
         **options: `width`, and any other option of `maskopt.balance`.
     """
-    given = operands(query, key, value, attn_mask, query_mask, scale, enable_gqa)
+    narrow = _device.serves(query)
+    given = operands(query, key, value, attn_mask, query_mask, scale, enable_gqa, narrow)
     is_causal = options.pop("causal", False) or is_causal
     if mask is None:
         mask = solve_mask(given, is_causal, **options)
     elif options:
         raise ValueError(f"mask= takes the place of a solve, so {min(options)} has no use")
     else:
-        mask = _within_limits(_fitted_mask(mask, given.shape).to(query.device), given, is_causal)
+        mask = reused(_fitted_mask(mask, given.shape), given, is_causal)
     return attend(given, mask, dropout_p)
 
 
@@ -85,6 +86,7 @@ def attend(given: Operands, mask: SparseMask, dropout_p: float) -> Tensor:
     if plain and _device.serves_heads(*inputs):
         narrow = (each.to(given.dtype) for each in inputs)
         return given.as_output(fused_attention(*mask[:2], *narrow, given.scale)[0])
+    given = given.widened()
     weights = _edges.softmax(mask.row_start, mask.columns, _edges.edge_scores(given, mask))
     return _edges.weigh_values(mask, weights, given, dropout_p)
 
@@ -130,6 +132,7 @@ def solve_mask(
         capacity = side * int(kept.sum(2).max()) if kept.numel() else 0
     count, by_position, labels = _class_rule(classes)
     listed = sparse.issparse(allowed) if allowed is not None else False
+    given = given.widened()
     request = Request(
         given.query.detach(),
         given.key.detach(),
@@ -218,6 +221,21 @@ def _fitted_mask(given: Any, shape: tuple[int, ...]) -> SparseMask:
     return mask
 
 
+def reused(mask: SparseMask, given: Operands, causal: bool) -> SparseMask:
+    """A mask from an earlier solve, as this call needs it."""
+    device = given.query.device
+
+    def make() -> SparseMask:
+        return _within_limits(mask.to(device), given, causal)
+
+    # The GPU module takes far longer to prepare a new mask than to attend on it.
+    new = (causal or mask.columns.device != device) and mask.columns.numel() > 0
+    unpadded = given.attn_mask is None and given.query_mask is None
+    if new and unpadded and _device.serves(given.query) and not torch.compiler.is_compiling():
+        return _device.remembered(mask, (device, causal), make)
+    return make()
+
+
 def _within_limits(mask: SparseMask, given: Operands, causal: bool) -> SparseMask:
     """Without the edges that the call's other arguments forbid."""
     tables = [] if given.query_mask is None else [given.query_mask]
@@ -228,7 +246,7 @@ def _within_limits(mask: SparseMask, given: Operands, causal: bool) -> SparseMas
             tables.append(table.mT)
         elif given.may_have_guests:
             sees_itself = permits(table.expand(-1, -1, *given.shape[2:]).diagonal(dim1=2, dim2=3))
-            tables.append((sees_itself | is_sound(given.query.detach()))[..., None])
+            tables.append((sees_itself | is_sound(given.widened().query.detach()))[..., None])
     if not (tables or causal) or mask.columns.numel() == 0:
         return mask
     rows = edge_rows(mask) if causal or any(table.shape[2] != 1 for table in tables) else None

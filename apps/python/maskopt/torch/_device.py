@@ -3,9 +3,9 @@
 import importlib
 import importlib.util
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -24,6 +24,8 @@ device_type = "cuda"
 # In the order of the GPU module's enumeration.
 _TYPES = (torch.float32, torch.float16, torch.bfloat16)
 _WIDEST_HEAD = 128
+
+Made = TypeVar("Made")
 
 
 def serves(tensor: Tensor) -> bool:
@@ -67,40 +69,51 @@ class _Uploaded(NamedTuple):
     memory: list[Tensor]
 
 
-class _DeviceMask(NamedTuple):
-    uploaded: _Uploaded
-    places: Tensor
-    """Where the kernels' list of entries lies in [batch, heads, capacity]."""
+class _Derived(NamedTuple):
     row_start: Tensor
     version: tuple[int, ...]
+    by_purpose: dict[Hashable, Any]
 
 
-# Preparing a mask takes a pass on the host, which lasts as long as its `columns` do.
-_MASKS = WeakIdKeyDictionary()
+# By a mask's `columns`.
+_DERIVED = WeakIdKeyDictionary()
 _PLANS: "weakref.WeakKeyDictionary[BlockPlan, dict[Any, _Uploaded]]" = weakref.WeakKeyDictionary()
 
 
-def _prepared(row_start: Tensor, columns: Tensor, keys: int) -> _DeviceMask:
-    version = (
-        keys,
-        *(0 if each.is_inference() else each._version for each in (row_start, columns)),
-    )
-    known: _DeviceMask | None = _MASKS.get(columns)
-    if known is not None and known.row_start is row_start and known.version == version:
-        return known
+def remembered(mask: SparseMask, purpose: Hashable, make: Callable[[], Made]) -> Made:
+    """What `make` gave, for as long as the mask lasts unchanged. It must not hold `columns`."""
+    version = (mask.keys, *(0 if each.is_inference() else each._version for each in mask[:2]))
+    known: _Derived | None = _DERIVED.get(mask.columns)
+    if known is None or known.row_start is not mask.row_start or known.version != version:
+        _DERIVED[mask.columns] = known = _Derived(mask.row_start, version, {})
+    if purpose not in known.by_purpose:
+        # What is made in inference mode could not be saved for a later call's backward pass.
+        with torch.inference_mode(False):
+            known.by_purpose[purpose] = make()
+    made: Made = known.by_purpose[purpose]
+    return made
+
+
+def _upload(mask: SparseMask) -> _Uploaded:
+    row_start, columns = mask[:2]
     if row_start.shape[:2] != columns.shape[:2]:
         raise ValueError("a mask's row_start and columns must have the same batch and heads")
     stacked, used = stack_heads(to_host(row_start), columns.shape[2])
     if stacked[-1] != np.count_nonzero(used):
         raise ValueError("a mask's row offsets must rise from 0 to at most its capacity")
-    shape = (*columns.shape[:2], row_start.shape[2] - 1, keys)
+    shape = (*columns.shape[:2], row_start.shape[2] - 1, mask.keys)
     with _queue_for(columns) as queue:
-        handle = kernels.upload_mask(queue, shape, stacked, to_host(columns)[used])
-    places = torch.from_numpy(np.flatnonzero(used)).to(columns.device)
-    _MASKS[columns] = known = _DeviceMask(
-        _Uploaded(handle, queue.memory), places, row_start, version
-    )
-    return known
+        handle = kernels.upload_mask(queue, shape, stacked, to_host(columns[in_use(mask)]))
+    return _Uploaded(handle, queue.memory)
+
+
+def _handle(mask: SparseMask) -> Any:
+    return remembered(mask, "upload", lambda: _upload(mask)).handle
+
+
+def _places(mask: SparseMask) -> Tensor:
+    """Where the kernels' list of entries lies in [batch, heads, capacity]."""
+    return remembered(mask, "places", lambda: in_use(mask).flatten().nonzero()[:, 0])
 
 
 def _by_mask(edges: Tensor, columns: Tensor) -> Tensor:
@@ -112,13 +125,14 @@ def _by_mask(edges: Tensor, columns: Tensor) -> Tensor:
 def sample(
     row_start: Tensor, columns: Tensor, queries: Tensor, keys: Tensor, out: Tensor, scale: float
 ) -> None:
-    mask = _prepared(row_start, columns, keys.shape[2])
+    mask = SparseMask(row_start, columns, keys.shape[2])
+    handle, places = _handle(mask), _places(mask)
     target = _by_mask(out, columns)
-    lists = out.new_empty(*target.shape[:2], len(mask.places))
+    lists = out.new_empty(*target.shape[:2], len(places))
     with _queue_for(out) as queue:
         factors = map(queue.describe, (queries, keys))
-        kernels.sampled_product(queue, mask.uploaded.handle, *factors, lists.data_ptr(), scale)
-    spread = out.new_zeros(*target.shape[:2], columns.numel()).index_copy_(2, mask.places, lists)
+        kernels.sampled_product(queue, handle, *factors, lists.data_ptr(), scale)
+    spread = out.new_zeros(*target.shape[:2], columns.numel()).index_copy_(2, places, lists)
     target.copy_(spread.view(target.shape))
 
 
@@ -132,13 +146,12 @@ def weigh(
     *,
     transposed: bool,
 ) -> None:
-    mask = _prepared(row_start, columns, (out if transposed else values).shape[2])
-    lists = (
-        _by_mask(edges, columns).flatten(2).index_select(2, mask.places).mul_(scale).contiguous()
-    )
+    mask = SparseMask(row_start, columns, (out if transposed else values).shape[2])
+    handle, places = _handle(mask), _places(mask)
+    lists = _by_mask(edges, columns).flatten(2).index_select(2, places).mul_(scale).contiguous()
     with _queue_for(out) as queue:
         sides = map(queue.describe, (values, out))
-        kernels.weighted_product(queue, mask.uploaded.handle, lists.data_ptr(), *sides, transposed)
+        kernels.weighted_product(queue, handle, lists.data_ptr(), *sides, transposed)
 
 
 def _over_rows(mask: SparseMask, edges: Tensor, reduction: str) -> Tensor:
@@ -171,7 +184,7 @@ def attend(
     gradients: tuple[Tensor, ...] = (),
 ) -> None:
     """Both tuples hold queries, keys, values and output. With gradients, this goes backward."""
-    mask = _prepared(row_start, columns, tensors[1].shape[2]).uploaded.handle
+    mask = _handle(SparseMask(row_start, columns, tensors[1].shape[2]))
     with _queue_for(log_sums) as queue:
         call = (queue, mask, [queue.describe(each) for each in tensors], log_sums.data_ptr(), scale)
         if gradients:

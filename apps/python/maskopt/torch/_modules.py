@@ -7,8 +7,8 @@ from torch import Tensor, distributed
 from torch.utils.module_tracker import ModuleTracker
 
 from .._masks import as_whole
-from . import _edges
-from ._balanced import attend, solve_mask
+from . import _device, _edges
+from ._balanced import attend, reused, solve_mask
 from ._mask import SparseMask
 from ._state import StatefulModule
 from ._tensors import Operands, operands
@@ -40,7 +40,8 @@ class _Attention(StatefulModule):
         enable_gqa: bool = False,
         query_mask: Tensor | bool | None = None,
     ) -> Tensor:
-        given = operands(query, key, value, attn_mask, query_mask, scale, enable_gqa)
+        narrow = _device.serves(query)
+        given = operands(query, key, value, attn_mask, query_mask, scale, enable_gqa, narrow)
         if dropout_p is None:
             dropout_p = self.dropout_p if self.training else 0.0
         return self._attend(given, is_causal, dropout_p)
@@ -124,7 +125,7 @@ class BalancedAttention(_Attention):
             last = SparseMask(kept["row_start"], kept["columns"], form[3], kept["key_prices"])
         due = steps % period == 0
         if last is not None and plain and not due:
-            mask = last
+            mask = reused(last, given, causal=False)
         else:
             # Prices would change the causal rule's choice, and could carry later tokens into it.
             may_be_causal = causal or (given.attn_mask is not None and given.attn_mask.shape[2] > 1)
@@ -141,7 +142,7 @@ class BalancedAttention(_Attention):
             )
         if fresh:
             self._kept = {**self._kept, "steps": torch.tensor(steps + 1)}
-        return mask.to(given.query.device)
+        return mask
 
 
 class TransportAttention(_Attention):
@@ -170,6 +171,7 @@ class TransportAttention(_Attention):
         self.warm_start = warm_start
 
     def _attend(self, given: Operands, causal: bool, dropout_p: float) -> Tensor:
+        given = given.widened()
         if self.training and self.warm_start:
             plan = self._step(given, causal)
         else:

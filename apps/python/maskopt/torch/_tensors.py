@@ -84,6 +84,10 @@ class Operands(NamedTuple):
         square = self.query.shape[2] == self.key.shape[2]
         return self.attn_mask is not None and self.query_mask is None and square
 
+    def widened(self) -> "Operands":
+        real = working_type(self.query)
+        return Operands(self.query.to(real), self.key.to(real), self.value.to(real), *self[3:])
+
     def as_output(self, out: Tensor) -> Tensor:
         return (out if self.axes == 4 else out.reshape(out.shape[4 - self.axes :])).to(self.dtype)
 
@@ -102,11 +106,15 @@ def operands(
     query_mask: Tensor | bool | None,
     scale: float | None,
     enable_gqa: bool,
+    may_be_narrow: bool = False,
 ) -> Operands:
+    """With `may_be_narrow`, tensors of one 16-bit type keep it until they are `widened`."""
     given = (query, key, value)
     if not all(2 <= tensor.ndim <= 4 for tensor in given):
         raise ValueError(_shapes(given, "each must be [batch, heads, tokens, dim], or its end"))
     real = working_type(*given)
+    if may_be_narrow and query.dtype == key.dtype == value.dtype:
+        real = query.dtype
     q, k, v = (with_axes(tensor, 4) for tensor in given)
     if q.shape[3] != k.shape[3] or k.shape[2] != v.shape[2] or q.shape[3] == 0:
         raise ValueError(_shapes(given, "keys need the queries' dim and the values' tokens"))
