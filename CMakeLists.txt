@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(maskopt VERSION 0.1.0 LANGUAGES NONE
         DESCRIPTION "Exact sparse attention masks by graph optimisation")
 

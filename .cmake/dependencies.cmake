@@ -23,9 +23,15 @@ find_program(compiler NAMES ${CMAKE_CXX_COMPILER} ${compiler_command} c++ g++ cl
 maskopt_need(compiler g++)
 if(compiler)
   enable_language(CXX)
+  set(oldest_GNU 16)
+  set(oldest_Clang 22)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_CXX_COMPILER_ID}}")
+    message(FATAL_ERROR "maskopt needs GCC 16 or Clang 22, but ${CMAKE_CXX_COMPILER} is version "
+                        "${CMAKE_CXX_COMPILER_VERSION}. Name a newer one in CXX, in a new build folder.")
+  endif()
   find_package(Threads REQUIRED)
   # GCC brings its own.
-  maskopt_need_package(OpenMP libomp-dev COMPONENTS CXX)
+  maskopt_need_package(OpenMP libomp-22-dev COMPONENTS CXX)
 endif()
 
 maskopt_need_package(Boost libboost-dev CONFIG)

@@ -43,7 +43,7 @@ set(CPACK_DEBIAN_RUNTIME_DESCRIPTION
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME libmaskopt-dev)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION libdevel)
 list(JOIN development_needs ", " CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS)
-set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The static C++20 libraries, headers and CMake package.")
+set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The static C++23 libraries, headers and CMake package.")
 if(PROJECT_IS_TOP_LEVEL)
   include(CPack)
 endif()

@@ -12,7 +12,8 @@ else()
   # A parent that chose no build type keeps its own flags, and still gets fast solvers.
   add_compile_options("$<$<CONFIG:>:-O3;-DNDEBUG>")
 endif()
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 

@@ -13,6 +13,15 @@ function(maskopt_warnings target)
                          "$<$<COMPILE_LANGUAGE:CUDA>:${cuda}>")
 endfunction()
 
+# A compiler may be newer than the system's C++ library, so what is shipped takes its own along.
+function(maskopt_carry_runtime target)
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX -static-libstdc++ MASKOPT_STATIC_RUNTIME)
+  if(MASKOPT_STATIC_RUNTIME AND NOT MASKOPT_SANITIZE)
+    target_link_options(${target} PRIVATE -static-libstdc++ ${ARGN})
+  endif()
+endfunction()
+
 # Lists every C++ file below ./src.
 function(maskopt_sources list)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/*.cpp)
@@ -26,7 +35,7 @@ function(maskopt_library name)
   add_library(${target} STATIC ${sources} ${ARGN})
   add_library(maskopt::${name} ALIAS ${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
-  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_features(${target} PUBLIC cxx_std_23)
   target_include_directories(${target}
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>

@@ -1,11 +1,14 @@
-# The GPU module. It is a project of its own too, which needs only the CUDA toolkit.
-cmake_minimum_required(VERSION 3.22)
+# The GPU module. It is a project of its own too, which needs only the CUDA toolkit. A machine's
+# driver fixes its toolkit, and that its compiler, so the module asks for older tools than the rest.
+cmake_minimum_required(VERSION 3.28...4.4)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(maskopt_gpu LANGUAGES CXX)
   set(MASKOPT_GPU ON CACHE BOOL "Build the kernels with nvcc. The emulator does not need it.")
   include(../.cmake/settings.cmake)
   enable_testing()
 endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CUDA_STANDARD 20)
 
 file(GLOB host_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/*.cu)
@@ -21,8 +24,6 @@ if(MASKOPT_GPU)
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
-  # CMake knows how to ask nvcc for C++20 only from 3.25.2.
-  set(CMAKE_CUDA_STANDARD 17)
 endif()
 
 # What runs on the host is the same with a device and with the emulator.

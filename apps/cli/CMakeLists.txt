@@ -18,6 +18,7 @@ target_link_libraries(maskopt_cli PRIVATE
   maskopt::io maskopt::solvers
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads)
 maskopt_warnings(maskopt_cli)
+maskopt_carry_runtime(maskopt_cli)
 
 if(MASKOPT_INSTALL)
   install(TARGETS maskopt_cli COMPONENT runtime)

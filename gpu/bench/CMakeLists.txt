@@ -4,7 +4,7 @@ target_link_libraries(maskopt_gpu_measure PUBLIC maskopt_gpu_on_cuda)
 maskopt_warnings(maskopt_gpu_measure)
 
 function(maskopt_gpu_bench name library header)
-  find_file(MASKOPT_${name}_HEADER ${header} HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_file(MASKOPT_${name}_HEADER ${header} PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
   if(TARGET ${library} AND MASKOPT_${name}_HEADER)
     add_executable(gpu_bench_${name} ${name}.cpp ${ARGN})
     target_link_libraries(gpu_bench_${name} PRIVATE maskopt_gpu_measure ${library})

@@ -1,15 +1,14 @@
 // Just enough of a test framework, as the module builds with nothing but the CUDA toolkit.
 #pragma once
 
-#include <experimental/source_location>
 #include <functional>
+#include <source_location>
 #include <string>
 #include <vector>
 
 namespace maskopt::gpu::test {
 
-/// Clang 14 lacks std::source_location.
-using Site = std::experimental::source_location;
+using Site = std::source_location;
 
 /// Registers a test when the program starts.
 struct Test {

@@ -13,8 +13,9 @@ from program import Program, gaussian, optimum
 ROOT = Path(__file__).parents[2]
 
 PROJECT = """
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(consumer CXX)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 {find}
 add_executable(consumer main.cpp)
 target_link_libraries(consumer {libraries})

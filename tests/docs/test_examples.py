@@ -14,7 +14,7 @@ from examples import EXAMPLES, PROGRAM, ROOT, written_in
 
 SCRIPTS = written_in("python", "sh")
 PROJECT = """
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(examples CXX)
 find_package(maskopt REQUIRED)
 add_executable(examples main.cpp)

@@ -1,10 +1,11 @@
 # The fuzzers, as a project of their own. README.md has the commands.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(maskopt_fuzz LANGUAGES C CXX)
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
   message(FATAL_ERROR "libFuzzer needs Clang: pass -DCMAKE_CXX_COMPILER=clang++")
 endif()
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 
 find_package(Eigen3 REQUIRED NO_MODULE)

@@ -17,8 +17,8 @@ using io::Shape;
 }
 
 template <class T>
-const T& keep(ScoreBatch& batch, T value) {
-  const auto kept = std::make_shared<const T>(std::move(value));
+const std::decay_t<T>& keep(ScoreBatch& batch, T&& value) {
+  const auto kept = std::make_shared<const std::decay_t<T>>(std::forward<T>(value));
   batch.storage.push_back(kept);
   return *kept;
 }
@@ -235,7 +235,8 @@ ScoreBatch read_scores(const ScoreFlags& flags, io::ReadOptions options) {
 
 void restrict_batch(ScoreBatch& batch, const std::string& path, const io::ReadOptions& options) {
   if (path.empty()) return;
-  const io::Matrix& mask = keep(batch, io::read_mask(path, batch.rows, batch.cols, options));
+  io::Matrix read = io::read_mask(path, batch.rows, batch.cols, options);
+  const io::Matrix& mask = keep(batch, std::move(read));
   if (const auto* list = std::get_if<io::SparseMatrix>(&mask)) {
     restrict_to_list(batch, *list, path);
   } else {

@@ -5,6 +5,7 @@ function(maskopt_cuda_extension target kernels package)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME _cuda LIBRARY_OUTPUT_DIRECTORY ${package})
   target_link_libraries(${target} PRIVATE ${kernels})
   maskopt_warnings(${target})
+  maskopt_carry_runtime(${target} LINKER:--exclude-libs,ALL)
   install(TARGETS ${target} LIBRARY DESTINATION ${package} COMPONENT python EXCLUDE_FROM_ALL
           OPTIONAL)
 endfunction()

@@ -99,8 +99,11 @@ class Cut {
 
 std::optional<Fit> pack(const Runs& mask, std::vector<Block> waiting, const TermLimits& limits,
                         Pacer& pace) {
-  Fit fit{{{0, mask.spans.rows}, {0, mask.segments.cols}}, {mask.entries()}};
+  Fit fit;
+  fit.errors.push_back(mask.entries());
   BlockTerms& terms = fit.terms;
+  terms.row_sides.cols = mask.spans.rows;
+  terms.col_sides.cols = mask.segments.cols;
   const auto columns = [&](Block block) { return mask.columns(block.begin, block.end); };
   std::vector<Index> row_term(mask.spans.rows, -1);
   std::vector<Index> segment_term(mask.spans.cols, -1);
