@@ -43,6 +43,11 @@ function(maskopt_library name)
   maskopt_warnings(${target})
   # Position-independent code would otherwise not inline a function that another file can call.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+  # Symbols cannot be renamed in the objects of link-time optimisation.
+  target_compile_options(${target} PRIVATE -fno-lto)
+  add_custom_command(TARGET ${target} POST_BUILD VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DARCHIVE=$<TARGET_FILE:${target}> -DNM=${CMAKE_NM}
+            -DOBJCOPY=${CMAKE_OBJCOPY} -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/private_eigen.cmake)
   if(MASKOPT_INSTALL)
     install(TARGETS ${target} EXPORT maskopt COMPONENT development)
     install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)

@@ -87,6 +87,10 @@ def run_consumer(prefix: Path) -> str:
     return output("build/consumer")
 
 
+def eigen_functions(*files: Path) -> set[str]:
+    return set(re.findall(r" W (_ZNK?5Eigen\S+)", output("nm", *files)))
+
+
 def solves_a_mask(program: Path) -> float:
     np.savez("s.npz", gaussian(6, 4))
     best = optimum(gaussian(6, 4), 2)
@@ -118,6 +122,9 @@ def test_a_consumer_links_the_libraries(prefix: Path) -> None:
 def test_a_consumer_may_align_eigen_otherwise(prefix: Path) -> None:
     write_consumer("maskopt::solvers", OTHER_ALIGNMENT)
     assert run_consumer(prefix) == "1 1.000"
+    # Whether a shared function does harm depends on what the compiler happened to inline.
+    own = eigen_functions(Path("build/CMakeFiles/consumer.dir/main.cpp.o"))
+    assert own and not own & eigen_functions(*prefix.rglob("libmaskopt_*.a"))
 
 
 @pytest.mark.parametrize(
