@@ -6,7 +6,7 @@ project(maskopt VERSION 0.1.0 LANGUAGES NONE
 option(MASKOPT_APPS "Build the file library and the command line" ${PROJECT_IS_TOP_LEVEL})
 option(MASKOPT_PYTHON "Build the Python extension" OFF)
 option(MASKOPT_BENCH "Build the benchmark programs" OFF)
-option(MASKOPT_PRECOMPILE "Precompile the headers that most files include" OFF)
+option(MASKOPT_UNITY "Compile files in batches, which shortens a first build" OFF)
 set(MASKOPT_SANITIZE "" CACHE STRING "With Clang: address (and undefined behaviour) or thread")
 
 include(.cmake/dependencies.cmake)
@@ -40,9 +40,8 @@ if(MASKOPT_TESTS)
   add_subdirectory(tests)
 endif()
 
-# A launcher is a compiler cache, which precompiled headers would defeat.
-if(MASKOPT_PRECOMPILE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  include(.cmake/precompile.cmake)
+if(MASKOPT_UNITY)
+  include(.cmake/unity.cmake)
 endif()
 if(MASKOPT_INSTALL)
   include(.cmake/package.cmake)

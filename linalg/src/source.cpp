@@ -15,7 +15,7 @@ Numbers advance(Numbers first, Offset count) {
   return std::visit([&](const auto* data) { return Numbers{data + count}; }, first);
 }
 
-Index longest(std::span<const Offset> start) {
+Index longest_of_rows(std::span<const Offset> start) {
   Offset most = 0;
   for (std::size_t i = 1; i < start.size(); ++i) most = std::max(most, start[i] - start[i - 1]);
   return static_cast<Index>(most);
@@ -48,7 +48,7 @@ class SparseSource : public Source {
  public:
   explicit SparseSource(const Scores::Sparse& sparse)
       : Source(sparse.pattern.rows, sparse.pattern.cols, std::ssize(sparse.pattern.columns),
-               longest(sparse.pattern.row_start)),
+               longest_of_rows(sparse.pattern.row_start)),
         sparse_(sparse) {}
 
   void visit(std::span<const Index> rows, const RowVisitor& visitor) const override {
@@ -183,7 +183,7 @@ std::unique_ptr<Source> make_source(Index cols, std::vector<RowBlock<Real>> bloc
                       static_cast<Index>(block.start[k + 1] - block.start[k])});
     }
     pairs += block.start.back();
-    longest_row = std::max(longest_row, longest(block.start));
+    longest_row = std::max(longest_row, longest_of_rows(block.start));
   }
   return std::make_unique<BlockSource<Real>>(cols, std::move(blocks), std::move(rows), pairs,
                                              longest_row);

@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 4.4)
 project(maskopt_fuzz LANGUAGES C CXX)
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
-  message(FATAL_ERROR "libFuzzer needs Clang: pass -DCMAKE_CXX_COMPILER=clang++")
+  message(FATAL_ERROR "libFuzzer needs Clang: pass -DCMAKE_CXX_COMPILER=clang++-22")
 endif()
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

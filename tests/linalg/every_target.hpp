@@ -3,9 +3,12 @@
 #include <doctest/doctest.h>
 #include <hwy/targets.h>
 
+#include <limits>
 #include <string>
 
 namespace maskopt::linalg {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Runs `check` once for each instruction set that this processor has.
 template <class Check>

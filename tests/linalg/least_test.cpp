@@ -12,8 +12,6 @@
 namespace maskopt::linalg {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 /// Small whole numbers, which tie often and add up exactly.
 std::vector<double> draw(std::mt19937& random, Index count) {
   std::vector<double> numbers(count);

@@ -13,8 +13,6 @@
 namespace maskopt::linalg {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 /// Multiples of 1/8, so that every precision gives the same reduced scores.
 template <class Real>
 std::vector<Real> eighths(Index count, unsigned seed) {

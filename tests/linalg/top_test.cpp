@@ -12,7 +12,6 @@
 namespace maskopt::linalg {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int kKinds = 6;
 
 double draw_score(int kind, Index at, std::mt19937& random) {

@@ -15,7 +15,7 @@ namespace maskopt::testing {
 namespace {
 
 template <class T>
-struct Table {
+struct Cells {
   Index rows;
   Index cols;
   std::vector<T> cells = std::vector<T>(Offset{rows} * cols);
@@ -25,11 +25,11 @@ struct Table {
   [[nodiscard]] Stack<const T> in() const { return {cells.data(), rows, cols}; }
   Stack<T> out() { return {cells.data(), rows, cols}; }
 };
-using Mask = Table<int>;
+using Mask = Cells<int>;
 
 template <class T, class Cell>
-Table<T> tabulate(Index rows, Index cols, const Cell& cell) {
-  Table<T> table{rows, cols};
+Cells<T> tabulate(Index rows, Index cols, const Cell& cell) {
+  Cells<T> table{rows, cols};
   for (Index i = 0; i < rows; ++i) {
     for (Index j = 0; j < cols; ++j) table(i, j) = static_cast<T>(cell(i, j));
   }
@@ -85,7 +85,7 @@ Mask sum_of_rectangles(const BlockTerms& terms) {
 
 /// Small whole numbers, which add up exactly in any order.
 template <class Real>
-Table<Real> whole_numbers(Index rows, Index cols, Dice& dice) {
+Cells<Real> whole_numbers(Index rows, Index cols, Dice& dice) {
   return tabulate<Real>(rows, cols, [&](Index, Index) { return dice.between(-2, 2); });
 }
 
@@ -107,12 +107,12 @@ bool products_match(const BlockPlan& plan, const Mask& matrix, const AggregateOp
     std::fill_n(&values(bad, 0), width, poison);
     keys(bad, 0) = poison;
   }
-  Table<Real> sums{matrix.rows, width};
-  Table<Real> attended = sums;
+  Cells<Real> sums{matrix.rows, width};
+  Cells<Real> attended = sums;
   aggregate(plan, values.in(), sums.out(), options);
   linear_attention(plan, queries.in(), keys.in(), values.in(), attended.out(), options);
 
-  const auto agrees = [&](const Table<Real>& out, Index i, bool divides, const auto& weight_of) {
+  const auto agrees = [&](const Cells<Real>& out, Index i, bool divides, const auto& weight_of) {
     std::vector<Real> row(width);
     Real total = 0;
     for (Index j = 0; j < matrix.cols; ++j) {

@@ -77,8 +77,7 @@ void print_report(const Report& report, bool json) {
 }
 
 void print_complaint(std::string message) {
-  std::ranges::replace_if(
-      message, [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
+  std::ranges::replace_if(message, [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
   std::fprintf(stderr, "maskopt: %s\n", message.c_str());
 }
 

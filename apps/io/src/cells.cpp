@@ -7,11 +7,9 @@
 namespace maskopt::io {
 namespace {
 
-constexpr std::size_t kNone = std::string_view::npos;
-
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-  for (std::size_t before = kNone; text.size() != before;) {
+  for (std::size_t before = std::string_view::npos; text.size() != before;) {
     before = text.size();
     text.remove_prefix(std::min(text.find_first_not_of(" \t\r"), text.size()));
     // 0x1A ends files from some DOS programs.
@@ -28,7 +26,7 @@ std::size_t find_outside_quotes(std::string_view line, char delimiter) {
     if (line[at] == '"') quoted = !quoted;
     if (!quoted && (line[at] == delimiter || (delimiter == kBlanks && line[at] == '\t'))) return at;
   }
-  return kNone;
+  return std::string_view::npos;
 }
 
 }  // namespace
@@ -36,7 +34,7 @@ std::size_t find_outside_quotes(std::string_view line, char delimiter) {
 std::string_view take_line(std::string_view& text) {
   const std::size_t end = text.find('\n');
   std::string_view line = text.substr(0, end);
-  text.remove_prefix(end == kNone ? text.size() : end + 1);
+  text.remove_prefix(end == std::string_view::npos ? text.size() : end + 1);
   if (line.ends_with('\r')) line.remove_suffix(1);
   return line;
 }
@@ -58,15 +56,15 @@ bool is_ignored(std::string_view line) {
 char find_delimiter(std::string_view line) {
   for (const char delimiter : {';', '|', '\t', ','}) {
     const std::size_t at = find_outside_quotes(trim(line), delimiter);
-    const bool pads_comma = delimiter == '\t' && line.find(",\t") != kNone;
-    if (at != kNone && !pads_comma) return delimiter;
+    const bool pads_comma = delimiter == '\t' && line.find(",\t") != std::string_view::npos;
+    if (at != std::string_view::npos && !pads_comma) return delimiter;
   }
   return kBlanks;
 }
 
 Cells split_cells(std::string_view line, char delimiter) {
   Cells cells;
-  for (std::size_t end = 0; end != kNone; line.remove_prefix(end + 1)) {
+  for (std::size_t end = 0; end != std::string_view::npos; line.remove_prefix(end + 1)) {
     if (delimiter == kBlanks) line = trim(line);
     end = find_outside_quotes(line, delimiter);
     const std::string_view cell = trim(line.substr(0, end));
@@ -100,7 +98,7 @@ bool is_formatted_number(std::string_view cell) {
   std::string bare(cell);
   // The last bytes are those of the euro and pound signs and of a no-break space.
   constexpr std::string_view kOrnaments = "$%(),' \xE2\x82\xAC\xC2\xA3\xA0";
-  std::erase_if(bare, [&](char c) { return kOrnaments.find(c) != kNone; });
+  std::erase_if(bare, [&](char c) { return kOrnaments.find(c) != std::string_view::npos; });
   return bare.size() < cell.size() && is_number(bare) && !is_number(cell);
 }
 
@@ -112,7 +110,7 @@ bool looks_grouped(std::string_view cell) {
   if (cell.starts_with('-') || cell.starts_with('+')) cell.remove_prefix(1);
   const std::size_t comma = cell.find(',');
   return comma >= 1 && comma <= 3 && cell[0] != '0' && cell.size() == comma + 4 &&
-         cell.find_first_not_of("0123456789,") == kNone;
+         cell.find_first_not_of("0123456789,") == std::string_view::npos;
 }
 
 }  // namespace maskopt::io

@@ -5,7 +5,6 @@
 namespace maskopt::io {
 namespace {
 
-constexpr std::size_t kNone = std::string_view::npos;
 constexpr double kBlankCell = std::bit_cast<double>(kBlankBits);
 constexpr double kMissingCell = std::bit_cast<double>(kMissingBits);
 
@@ -17,18 +16,20 @@ bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')
 char find_decimal_mark(std::string_view body, const Layout& layout, const std::stop_token& stop) {
   // Between commas, only quotes can hold a decimal comma.
   const char sign = layout.delimiter == ',' ? '"' : ',';
-  if (body.find(sign) == kNone) return '.';
+  if (body.find(sign) == std::string_view::npos) return '.';
   std::string doubt;
   for (std::int64_t line = layout.first_line; !body.empty(); ++line) {
     check_stop(stop);
     const std::string_view text = take_line(body);
     const std::size_t data = layout.labels() == 0 ? 0 : text.find(layout.delimiter);
-    if (data != kNone && text.find(sign, data) == kNone && text.find('.', data) == kNone) continue;
+    if (data != std::string_view::npos && text.find(sign, data) == std::string_view::npos &&
+        text.find('.', data) == std::string_view::npos)
+      continue;
     if (is_ignored(text)) continue;
     const Cells cells = split_cells(text, layout.delimiter);
     for (std::size_t at = layout.labels(); at < cells.size(); ++at) {
       const std::size_t mark = cells[at].find_first_of(".,");
-      if (mark == kNone || !is_number(cells[at])) continue;
+      if (mark == std::string_view::npos || !is_number(cells[at])) continue;
       if (layout.delimiter == ';' || !looks_grouped(cells[at])) return cells[at][mark];
       if (doubt.empty()) doubt = fmt::format("line {}: '{}'", line, cells[at]);
     }
@@ -119,7 +120,7 @@ const char* LineParser::skip_label(const char* at, const char* end) const {
   const std::string_view line = take_line(rest);
   const std::string_view label = line.substr(0, line.find(layout_.delimiter));
   if (label.size() == line.size() || is_ignored(label) || has_open_quote(label)) return nullptr;
-  if (layout_.delimiter == kBlanks && label.find('\t') != kNone) return nullptr;
+  if (layout_.delimiter == kBlanks && label.find('\t') != std::string_view::npos) return nullptr;
   if (layout_.label == Layout::Label::words && is_number(split_cells(label, '\n')[0]))
     return nullptr;
   return at + label.size() + 1;
@@ -141,7 +142,7 @@ const char* LineParser::take_word(const char* at, double& value) {
 
 bool LineParser::skips(std::string_view text, std::int64_t line) const {
   if (layout_.labels() == 0) return is_ignored(text);
-  if (!is_ignored(text)) return text.find_first_not_of(layout_.delimiter) == kNone;
+  if (!is_ignored(text)) return text.find_first_not_of(layout_.delimiter) == std::string_view::npos;
   // Tokens such as ##ing and % are common labels.
   const Cells cells = split_cells(text, layout_.delimiter);
   if (cells.size() == layout_.columns + 1 &&
@@ -177,9 +178,10 @@ bool LineParser::parse(std::string_view text, std::int64_t line, std::span<doubl
 
 double LineParser::number(std::string_view cell, std::int64_t line, std::size_t at) const {
   const std::optional<double> value = parse_number(cell);
-  if (value && cell.find(mark_ == '.' ? ',' : '.') == kNone) return *value;
+  if (value && cell.find(mark_ == '.' ? ',' : '.') == std::string_view::npos) return *value;
   const char* remedy = is_formatted_number(cell) ? "; save the cells in a plain number format" : "";
-  if (value || (cell.find(',') != kNone && cell.find('.') != kNone)) {
+  if (value ||
+      (cell.find(',') != std::string_view::npos && cell.find('.') != std::string_view::npos)) {
     remedy = "; use one decimal mark throughout and no thousands separator";
   }
   refuse("line {}, cell {}: '{}' is not a number{}", line, at + 1, excerpt(cell), remedy);

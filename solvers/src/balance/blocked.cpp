@@ -116,8 +116,8 @@ void offer_swaps(const linalg::Source& source, const std::vector<double>& prices
 
 /// With no swap across the border, the closed keys already carry the least, or the most, that any
 /// mask can give them.
-Infeasibility prove(const Problem& problem, const graph::Flow& flow, const std::vector<Part>& parts,
-                    Candidates& candidates) {
+Infeasibility prove_infeasible(const Problem& problem, const graph::Flow& flow,
+                               const std::vector<Part>& parts, Candidates& candidates) {
   const bool too_full = flow.blocked == graph::Flow::Blocked::excess;
   Infeasibility proof{.short_side =
                           too_full ? Infeasibility::Side::rows : Infeasibility::Side::keys};
@@ -212,7 +212,7 @@ std::optional<Infeasibility> open_way_out(const Problem& problem, const std::vec
       });
     });
     if (std::ranges::any_of(parts, &Part::any_swap)) break;
-    if (every_row) return prove(problem, flow, parts, candidates);
+    if (every_row) return prove_infeasible(problem, flow, parts, candidates);
   }
 
   const double cheapest = std::ranges::min_element(parts, {}, &Part::cheapest)->cheapest;

@@ -15,9 +15,9 @@ constexpr Index kStages = 16;
 constexpr Index kRowsPerPoll = 64;
 
 /// Adds up the mask's score, and every row's best scores whatever the loads, which bound it.
-class Tally {
+class ScoreTally {
  public:
-  Tally(Index keys, double slope)
+  ScoreTally(Index keys, double slope)
       : slope_(slope), discounts_(discounts(keys, slope)), bound_(prices_) {}
 
   /// `scale` is that of the row's best scores, or 0 if unknown.
@@ -84,7 +84,7 @@ BalanceResult choose_causally(const Scores& scores, const Request& request,
   for (Index i = 0; i < rows; ++i) most_edges += std::min<Offset>(tokens[i].width, i + 1);
   mask.columns.resize(std::min(most_edges, source->pairs()));
   std::vector<double> scales(rows);
-  alignas(128) Tally tally(rows, slope);  // Apart from what the other thread writes.
+  alignas(128) ScoreTally tally(rows, slope);  // Apart from what the other thread writes.
   const auto count = [&](const linalg::Source& from, Index i, const linalg::Row& row) {
     tally.add(from, i, row, mask.row(i), scales[i]);
   };

@@ -19,7 +19,7 @@ constexpr double kTouch = 0.9;
 // A move of fewer bands is within reach of a Newton step.
 constexpr double kLeastMove = 0.5;
 // A distance of this many first bands may be that to a stand-in for "forbidden".
-constexpr double kFarthest = 1e4;
+constexpr double kFarthestReal = 1e4;
 
 struct Pieces {
   std::vector<Index> of_key;
@@ -139,8 +139,9 @@ Joining join_clusters(const linalg::Source& source, const SmoothedDual& dual,
   }
   std::vector<Index> nearest(source.rows());
   const double touch = kTouch * dual.softness.reach * estimate.band;
-  const auto rise = rises(pieces, measure_distances(source, pieces, touch, estimate, team, nearest),
-                          estimate.band, std::min(kFarthest * estimate.bulk_band, kLargestPrice));
+  const auto rise =
+      rises(pieces, measure_distances(source, pieces, touch, estimate, team, nearest),
+            estimate.band, std::min(kFarthestReal * estimate.bulk_band, kLargestPrice));
   if (!rise || rise->abs().maxCoeff() < kLeastMove * estimate.band) return Joining::futile;
   as_array(estimate.prices) += (*rise)(pieces.of_key);
   as_array(estimate.thresholds) -= (*rise)(nearest);

@@ -31,7 +31,7 @@ constexpr double kPoorImbalance = 48;
 // A problem is tall with this many rows for each key.
 constexpr Offset kTall = 16;
 // With this many keys for each row, searches through rows are dear enough to call for pooling.
-constexpr int kWide = 4;
+constexpr int kKeysToPool = 4;
 // From this many for each query, searches would spend most of their time on keys.
 constexpr double kLeanFrom = 1.5;
 // So they would among this many, where the last ones cross the whole network.
@@ -170,7 +170,8 @@ std::optional<Infeasibility> Core::rebalance() {
   const double effort = std::ldexp(kEffort, exhausted_rounds_ + (widened_ ? 2 : 0)) *
                         std::pow(2048.0 + static_cast<double>(nodes.size()), 0.25) *
                         static_cast<double>(arcs.size() + 1000);
-  const bool pool = state_ == State::fresh && problem_.keys() > Offset{kWide} * problem_.rows();
+  const bool pool =
+      state_ == State::fresh && problem_.keys() > Offset{kKeysToPool} * problem_.rows();
   const bool lean = wideness(problem_) > kLeanFrom || problem_.keys() >= kLeanKeys;
   const graph::Flow flow =
       graph::shortest_paths(core.network, {effort, pool, lean}, problem_.team.poller());

@@ -8,7 +8,7 @@ namespace maskopt::balancing {
 namespace {
 
 /// One block's arcs. Its rows are numbered on from the keys, as if no block came before.
-struct Part {
+struct BlockArcs {
   linalg::Buffer<graph::Network::Arc> arcs;
   linalg::Buffer<std::uint8_t*> flags;
   std::vector<std::int64_t> row_excess;
@@ -19,7 +19,7 @@ struct Part {
 /// Pairs within `beside` of the threshold come along if any other does, or those might lead
 /// nowhere.
 void add_row(const Candidates::Row& row, const double* prices, const double* reach,
-             double threshold, double beside, Index node, Offset width, Part& part) {
+             double threshold, double beside, Index node, Offset width, BlockArcs& part) {
   const Index* columns = row.columns.data();
   const double* scores = row.scores.data();
   std::uint8_t* flags = row.flags.data();
@@ -79,9 +79,9 @@ CoreNetwork build_network(const Problem& problem, Candidates& candidates,
                           std::span<const double> thresholds) {
   const Index keys = problem.keys();
   const linalg::Blocks& blocks = candidates.blocks();
-  std::vector<Part> parts(blocks.count);
+  std::vector<BlockArcs> parts(blocks.count);
   problem.team.run(blocks.count, [&](int b) {
-    Part part;
+    BlockArcs part;
     for (Index i = blocks.begin(b); i < blocks.end(b); ++i) {
       const Candidates::Margin& margin = candidates.margin(i);
       const double half_gap = margin.worst_chosen / 2 - margin.best_other / 2;
@@ -98,13 +98,13 @@ CoreNetwork build_network(const Problem& problem, Candidates& candidates,
   auto& [nodes, arcs, capacities] = core.network;
   nodes = key_nodes(problem, candidates.loads(), prices);
   Offset total = 0;
-  for (const Part& part : parts) total += part.count;
+  for (const BlockArcs& part : parts) total += part.count;
   if (total >= graph::kMostArcs)
     throw std::length_error("the exact core has grown past 2^30 pairs");
   arcs.resize(total);
   core.flags.reserve(total);
   auto next = arcs.begin();
-  for (const Part& part : parts) {
+  for (const BlockArcs& part : parts) {
     const Index shift = static_cast<Index>(nodes.size()) - keys;
     const auto renumber = [=](Index node) {
       return node + shift * static_cast<Index>(node >= keys);

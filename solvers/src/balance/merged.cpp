@@ -14,7 +14,7 @@ namespace maskopt::balancing {
 namespace {
 
 // Smaller problems lose little to ties.
-constexpr Offset kLeastPairs = 1 << 16;
+constexpr Offset kLeastPairsToMerge = 1 << 16;
 // The simplex spends as long on an arc as the usual method does on this many pairs.
 constexpr Offset kPairsPerArc = 16;
 // It cannot be interrupted, and takes about a tenth of a second on this many.
@@ -27,7 +27,7 @@ constexpr Index kProbes = 64;
 // Prices rarely pass the range of the scores. A wider limit would cost the simplex precision.
 constexpr int kLimitBinades = 4;
 // Its rounding parts ties by less than this share of that range.
-constexpr double kSlack = 0x1p-41;
+constexpr double kRoundingShare = 0x1p-41;
 
 template <class... Numbers>
 std::uint64_t fingerprint(std::uint64_t print, Numbers... numbers) {
@@ -161,7 +161,7 @@ std::optional<Pattern> deal(const Problem& problem, const Kinds& rows, const Kin
 
 std::optional<Proposal> solve_merged(const Problem& problem) {
   const Offset pairs = Offset{problem.rows()} * problem.keys();
-  if (pairs < kLeastPairs || problem.source->pairs() != pairs || problem.nested)
+  if (pairs < kLeastPairsToMerge || problem.source->pairs() != pairs || problem.nested)
     return std::nullopt;
   const std::optional<Kinds> rows = kinds_of_rows(problem);
   if (!rows) return std::nullopt;
@@ -185,7 +185,7 @@ std::optional<Proposal> solve_merged(const Problem& problem) {
     for (const Index j : keys.members[k]) prices[j] = flow.potential[k];
   }
   Iteration{.edges = static_cast<double>(network.arcs.size())}.write(problem.log, "merged", 0.5);
-  Proposal proposal{std::move(*mask), {}, std::move(prices), kSlack * range};
+  Proposal proposal{std::move(*mask), {}, std::move(prices), kRoundingShare * range};
   if (!find_scores(problem, proposal)) return std::nullopt;
   return proposal;
 }

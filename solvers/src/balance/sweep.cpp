@@ -13,7 +13,7 @@ namespace {
 // Rows are sampled down to this load for each key, which fixes the load to about a third.
 constexpr float kSampledLoad = 8;
 // Pairs kept for a key beyond twice its load, for those that are only partly full.
-constexpr Index kSparePairs = 4;
+constexpr Index kSpareForKey = 4;
 
 /// A key's best scores less thresholds so far, in a stretch of a shared array.
 struct Best {
@@ -47,7 +47,7 @@ void sweep_keys(const linalg::Source& source, std::vector<Index> rows, bool roug
   Index most = 0;
   for (const auto& [key, load, sign] : lost) {
     bars[key] = -std::numeric_limits<double>::max();
-    best[key] = {room, static_cast<Index>(2 * load * share) + kSparePairs};
+    best[key] = {room, static_cast<Index>(2 * load * share) + kSpareForKey};
     room += 2 * Offset{best[key].wanted};
     most = std::max(most, 2 * best[key].wanted);
   }

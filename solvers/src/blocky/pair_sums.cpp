@@ -8,7 +8,7 @@ namespace maskopt::blocky {
 namespace {
 
 // Inputs counted before the merging stops where it is: a second or two.
-constexpr Offset kMostWork = 1'200'000'000;
+constexpr Offset kMostInputsCounted = 1'200'000'000;
 
 /// Steps, and for each input the steps that hold it. There is no table of pairs, which would be
 /// quadratic in the steps' lengths: an input's partners are counted when its turn comes.
@@ -116,7 +116,7 @@ Schedule merge_pairs(const Schedule& schedule, const Team& team) {
     if (bound >= 2) queue.emplace(bound, input);
   };
   for (Index input = 0; input < merger.inputs(); ++input) offer(input, merger.uses(input));
-  while (!queue.empty() && merger.work() < kMostWork) {
+  while (!queue.empty() && merger.work() < kMostInputsCounted) {
     const Offset before = merger.work();
     const Index input = queue.top().second;
     queue.pop();

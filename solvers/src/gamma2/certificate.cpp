@@ -83,16 +83,14 @@ Bounds certify(const MatrixXd& matrix, const Weighted& svd, const linalg::Team& 
   const auto product = [&](const MatrixXd& left, const MatrixXd& right) {
     return MatrixXd(inner_products(Columns(left.transpose()), Columns(right), team).matrix());
   };
-  Bounds bounds = bounds_from(
-      svd, [&](const MatrixXd& y) { return product(matrix, y); }, team);
+  Bounds bounds = bounds_from(svd, [&](const MatrixXd& y) { return product(matrix, y); }, team);
   bounds.largest_misfit = (matrix - product(bounds.u, bounds.v.transpose())).cwiseAbs().maxCoeff() +
                           rounding(bounds.u.cols()) * bounds.factor_norm;
   return bounds;
 }
 
 Bounds certify(const Sparse& matrix, const Weighted& svd, const linalg::Team& team) {
-  Bounds bounds = bounds_from(
-      svd, [&](const MatrixXd& y) { return times(matrix, y, team); }, team);
+  Bounds bounds = bounds_from(svd, [&](const MatrixXd& y) { return times(matrix, y, team); }, team);
   // ‖aᵢ − V uᵢ‖² without forming the row. Its terms cancel, so their rounding is added.
   const Factor& u = bounds.u;
   const VectorXd own = matrix.cwiseAbs2() * VectorXd::Ones(matrix.cols());

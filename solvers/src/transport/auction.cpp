@@ -42,7 +42,7 @@ constexpr double kLargestStep = 1e292;
 // In units of the costs' scale. A row with one good column would otherwise bid away all precision.
 constexpr double kLongestBid = 1e3;
 // A row is fetched while so many others bid.
-constexpr std::size_t kAhead = 3;
+constexpr std::size_t kRowsAhead = 3;
 constexpr Offset kBidsPerPoll = 1024;
 
 struct Holding : Lot {
@@ -106,7 +106,7 @@ class Market {
     for (; unplaced_ > all_crumbs_ && !waiting_.empty(); --count) {
       if (count <= 0) return false;
       if (++bids_ % kBidsPerPoll == 0) team_.poll();
-      if (waiting_.size() > kAhead) fetch(rows_[waiting_[kAhead]]);
+      if (waiting_.size() > kRowsAhead) fetch(rows_[waiting_[kRowsAhead]]);
       const Index i = waiting_.front();
       waiting_.pop_front();
       bidders_[i].waiting = false;

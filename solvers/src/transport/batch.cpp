@@ -18,7 +18,7 @@ using namespace transporting;
 // The least that a solve takes for each row and column, and that a result does.
 constexpr double kBytesPerNode = 100;
 constexpr double kResultBytesPerNode = 16;
-constexpr double kBytesPerEdge = sizeof(double) + sizeof(Index);
+constexpr double kResultBytesPerEdge = sizeof(double) + sizeof(Index);
 
 /// Refuses entropic plans that could not be listed, before any time is spent on them.
 void require_room(const Problem& problem, const RowCosts& costs, Index items) {
@@ -28,7 +28,7 @@ void require_room(const Problem& problem, const RowCosts& costs, Index items) {
   constexpr double kWorthEstimating = 1 << 24;
   const double entropy = problem.options.entropy;
   if (entropy == 0 || static_cast<double>(costs.allowed) * items < kWorthEstimating) return;
-  require_memory(kBytesPerEdge * items * costs.pairs_within(kListed * entropy),
+  require_memory(kResultBytesPerEdge * items * costs.pairs_within(kListed * entropy),
                  "without a cap on its density, the entropic plan");
 }
 

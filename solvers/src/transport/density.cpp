@@ -19,7 +19,7 @@ using linalg::ScaledRow;
 // The full plan only ranks the pairs and weighs those left out, so it need not be finer than this.
 constexpr double kRankingResidual = 1e-6;
 // A first bar is read from so many rows, and so many masses of each.
-constexpr Index kSampledRows = 32;
+constexpr Index kRowsForBar = 32;
 constexpr Index kSampledMasses = 32;
 // It aims to pass this many times the pairs that there is room for, as too few cost a second pass.
 constexpr double kSurplus = 1.4;
@@ -49,10 +49,10 @@ double first_bar(const Problem& problem, const Regularised& full, double share) 
       sample.push_back(scaled.factor * weights.value(at) * scaled.scaling[row.column(at)]);
     }
   };
-  for (Index i = 0; i < problem.rows; i += 1 + (problem.rows - 1) / kSampledRows) {
+  for (Index i = 0; i < problem.rows; i += 1 + (problem.rows - 1) / kRowsForBar) {
     full.visit(i, i + 1, draw);
   }
-  const auto above = static_cast<Offset>(share * static_cast<double>(sample.size())) + kSampledRows;
+  const auto above = static_cast<Offset>(share * static_cast<double>(sample.size())) + kRowsForBar;
   if (above >= std::ssize(sample)) return 0;
   std::ranges::nth_element(sample, sample.begin() + above, std::greater());
   return mass_below(std::bit_cast<Rank>(sample[above]));

@@ -16,7 +16,7 @@ constexpr int kSweeps = 5;
 // Longer sweeps make up for their being so few.
 constexpr double kOverRelaxation = 1.5;
 // Candidates lie within this many of the last temperature.
-constexpr double kBand = 6;
+constexpr double kBandInTemperatures = 6;
 // Of a row's best so many, the best few of each row and of each column become active.
 constexpr int kShortlist = 20;
 constexpr int kPerRow = 4;
@@ -92,7 +92,8 @@ Estimate anneal(const Problem& problem, const RowCosts& costs, const Masses& mas
     at.least = (masses.source.array() > 0).select(costs.least, -kInfinity);
     g = zero_potentials(masses.target);
   }
-  return {{Edges(), {std::move(at.least), std::move(g)}, kBand * temperature}, at.residual};
+  return {{Edges(), {std::move(at.least), std::move(g)}, kBandInTemperatures * temperature},
+          at.residual};
 }
 
 void add_candidates(const Pairs& pairs, double ceiling, Iterate& iterate, const Team& team) {

@@ -52,7 +52,7 @@ Iterate solve_levels(const Problem& problem, const Costs& costs, const RowCosts&
 }
 
 /// Where the pivots start.
-Iterate approach(const Problem& problem, const RowCosts& costs) {
+Iterate start_of_pivots(const Problem& problem, const RowCosts& costs) {
   const Masses& masses = problem.masses;
   if (problem.asks_for_steps() || !can_hold(costs)) {
     return solve_levels(problem, problem.costs, costs, masses, 0);
@@ -71,7 +71,7 @@ Iterate approach(const Problem& problem, const RowCosts& costs) {
 }  // namespace
 
 Vertex solve_on_rows(const Problem& problem, const RowCosts& costs) {
-  Vertex vertex = finish(problem, costs, problem.masses, approach(problem, costs));
+  Vertex vertex = finish(problem, costs, problem.masses, start_of_pivots(problem, costs));
   complete(costs, vertex.duals, problem.team);
   return vertex;
 }

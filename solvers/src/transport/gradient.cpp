@@ -14,7 +14,7 @@ using Eigen::VectorXd;
 // The weights are float32, so a finer solve would gain nothing.
 constexpr double kTolerance = 1e-9;
 // Settles the free constant of each component, and is far below what float32 weights can tell.
-constexpr double kRidge = 1e-11;
+constexpr double kGaugeRidge = 1e-11;
 // Conjugate gradients end within one step a column in exact arithmetic, and rounding adds a few.
 constexpr int kStepsPerColumn = 10;
 
@@ -56,7 +56,7 @@ TransportGradient transport_gradient(const PatternView& plan, std::span<const do
         weights[e] = options.entropy > 0 ? static_cast<float>(mass[first + e] / total) : 1;
         system.row_side[i] += weights[e] * upstream[first + e];
         system.column_side[j] += weights[e] * upstream[first + e];
-        system.column_extra[j] += kRidge * weights[e];
+        system.column_extra[j] += kGaugeRidge * weights[e];
         target[j] += mass[first + e] / total;
       }
     }

@@ -11,7 +11,7 @@ namespace {
 using linalg::kPackedPoints;
 
 // Distances that fit this are computed once instead of once a pass, as products of Q and K are.
-constexpr Offset kMostKeptBytes = Offset{17} << 20;
+constexpr Offset kMostDistanceBytes = Offset{17} << 20;
 // So many rows share each stretch of the targets while it is in the nearest cache.
 constexpr Offset kTileRows = 8;
 constexpr Offset kStretchNumbers = 2048;
@@ -32,7 +32,7 @@ class PointSource : public linalg::Source {
         packs_[(j - place) * targets.cols() + k * kPackedPoints + place] = targets(j, k);
       }
     }
-    if (rows() * stride_ * Offset{sizeof(double)} > kMostKeptBytes) return;
+    if (rows() * stride_ * Offset{sizeof(double)} > kMostDistanceBytes) return;
     kept_.resize(rows() * stride_);
     const auto blocks = linalg::Blocks::split(rows(), pairs(), 0);
     team.run(blocks.count, [&](int b) {
