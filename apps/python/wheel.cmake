@@ -19,7 +19,7 @@ if(OpenMP_CXX_LIB_NAMES MATCHES gomp)
   set(openmp libgomp1)
 else()
   string(REGEX MATCH "^[0-9]+" release ${CMAKE_CXX_COMPILER_VERSION})
-  set(openmp libomp5-${release})
+  set(openmp libomp-${release}-dev)
 endif()
 maskopt_install_licences(python ${licences} libeigen3-dev libhwy-dev ${openmp})
 install(FILES /usr/share/common-licenses/Apache-2.0 /usr/share/common-licenses/GPL-3

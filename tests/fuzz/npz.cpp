@@ -58,9 +58,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const bool is_archive = input.starts_with(fuzz::kMark);
   const std::string name = is_archive ? "input.npz" : "input.npy";
   fuzz::set_file(is_archive ? fuzz::make_archive(input) : input);
-  if (input.find("@signs\n") != std::string_view::npos) {
+  if (input.contains("@signs\n")) {
     fuzz::attempt([&] { fuzz::inspect(to_mask(io::read_plan(name)).view()); });
-  } else if (input.find("@edges\n") != std::string_view::npos) {
+  } else if (input.contains("@edges\n")) {
     fuzz::attempt([&] { io::read_partition(name); });
   } else {
     fuzz::read_as_array(name);

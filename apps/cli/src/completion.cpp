@@ -19,8 +19,8 @@ struct Dialect {
 };
 
 std::string offer(std::string kind, const Dialect& dialect) {
-  if (kind.find("FILE") != std::string::npos) return dialect.files;
-  if (kind.find("FOLDER") != std::string::npos) return dialect.folders;
+  if (kind.contains("FILE")) return dialect.files;
+  if (kind.contains("FOLDER")) return dialect.folders;
   if (kind.empty() || std::islower(kind[0]) == 0) return dialect.nothing;
   std::ranges::replace(kind, '|', ' ');
   return fmt::format(fmt::runtime(dialect.words), kind);
@@ -36,7 +36,7 @@ std::string kind_of_bare_word(const CommandOutline& command) {
 std::string escaped(const std::string& text, std::string_view special) {
   std::string safe;
   for (const char c : text) {
-    if (special.find(c) != std::string_view::npos) safe += '\\';
+    if (special.contains(c)) safe += '\\';
     safe += c;
   }
   return safe;

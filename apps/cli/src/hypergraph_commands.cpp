@@ -33,8 +33,7 @@ std::vector<std::int64_t> parse_sizes(std::string_view text) {
 
 /// Every file's name has an extension, which a list cannot have.
 bool names_a_file(const std::string& sizes) {
-  return sizes.find('.') != std::string::npos &&
-         sizes.find_first_not_of("0123456789+-.,x ") != std::string::npos;
+  return sizes.contains('.') && sizes.find_first_not_of("0123456789+-.,x ") != std::string::npos;
 }
 
 }  // namespace

@@ -119,7 +119,7 @@ Shared<char> read_text(const std::string& path, const std::stop_token& stop) {
     bytes = bytes.slice(kByteOrderMark.size(), bytes.size() - kByteOrderMark.size());
   }
   const std::string_view text = view_of(bytes);
-  if (text.substr(0, kPieceBytes).find('\0') != std::string_view::npos) {
+  if (text.substr(0, kPieceBytes).contains('\0')) {
     refuse("holds zero bytes, so it is not UTF-8 text; export it again as CSV in UTF-8");
   }
   const std::string_view first_line = text.substr(0, text.find('\n'));

@@ -56,7 +56,7 @@ bool is_ignored(std::string_view line) {
 char find_delimiter(std::string_view line) {
   for (const char delimiter : {';', '|', '\t', ','}) {
     const std::size_t at = find_outside_quotes(trim(line), delimiter);
-    const bool pads_comma = delimiter == '\t' && line.find(",\t") != std::string_view::npos;
+    const bool pads_comma = delimiter == '\t' && line.contains(",\t");
     if (at != std::string_view::npos && !pads_comma) return delimiter;
   }
   return kBlanks;
@@ -98,7 +98,7 @@ bool is_formatted_number(std::string_view cell) {
   std::string bare(cell);
   // The last bytes are those of the euro and pound signs and of a no-break space.
   constexpr std::string_view kOrnaments = "$%(),' \xE2\x82\xAC\xC2\xA3\xA0";
-  std::erase_if(bare, [&](char c) { return kOrnaments.find(c) != std::string_view::npos; });
+  std::erase_if(bare, [&](char c) { return kOrnaments.contains(c); });
   return bare.size() < cell.size() && is_number(bare) && !is_number(cell);
 }
 

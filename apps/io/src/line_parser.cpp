@@ -16,7 +16,7 @@ bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')
 char find_decimal_mark(std::string_view body, const Layout& layout, const std::stop_token& stop) {
   // Between commas, only quotes can hold a decimal comma.
   const char sign = layout.delimiter == ',' ? '"' : ',';
-  if (body.find(sign) == std::string_view::npos) return '.';
+  if (!body.contains(sign)) return '.';
   std::string doubt;
   for (std::int64_t line = layout.first_line; !body.empty(); ++line) {
     check_stop(stop);
@@ -120,7 +120,7 @@ const char* LineParser::skip_label(const char* at, const char* end) const {
   const std::string_view line = take_line(rest);
   const std::string_view label = line.substr(0, line.find(layout_.delimiter));
   if (label.size() == line.size() || is_ignored(label) || has_open_quote(label)) return nullptr;
-  if (layout_.delimiter == kBlanks && label.find('\t') != std::string_view::npos) return nullptr;
+  if (layout_.delimiter == kBlanks && label.contains('\t')) return nullptr;
   if (layout_.label == Layout::Label::words && is_number(split_cells(label, '\n')[0]))
     return nullptr;
   return at + label.size() + 1;
@@ -178,10 +178,9 @@ bool LineParser::parse(std::string_view text, std::int64_t line, std::span<doubl
 
 double LineParser::number(std::string_view cell, std::int64_t line, std::size_t at) const {
   const std::optional<double> value = parse_number(cell);
-  if (value && cell.find(mark_ == '.' ? ',' : '.') == std::string_view::npos) return *value;
+  if (value && !cell.contains(mark_ == '.' ? ',' : '.')) return *value;
   const char* remedy = is_formatted_number(cell) ? "; save the cells in a plain number format" : "";
-  if (value ||
-      (cell.find(',') != std::string_view::npos && cell.find('.') != std::string_view::npos)) {
+  if (value || (cell.contains(',') && cell.contains('.'))) {
     remedy = "; use one decimal mark throughout and no thousands separator";
   }
   refuse("line {}, cell {}: '{}' is not a number{}", line, at + 1, excerpt(cell), remedy);
