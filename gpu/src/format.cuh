@@ -138,7 +138,8 @@ class Strip : public Ladder {
   MASKOPT_DEVICE Strip(const Rows& rows, unsigned batch, unsigned head, Index packet)
       : Ladder{rows.data + batch * rows.batch_bytes + head * rows.head_bytes, rows.row_bytes},
         count_(rows.width - packet * F::kCount) {
-    if (is_in_row()) first += packet * unsigned{sizeof(Packet)};
+    // A tensor with no rows may have no address.
+    if (is_in_row() && first != nullptr) first += packet * unsigned{sizeof(Packet)};
     keep_in_registers(first);
   }
 
