@@ -24,13 +24,6 @@ MASKOPT_DEVICE int block_index() {
 }
 MASKOPT_DEVICE void block_barrier() { __syncthreads(); }
 
-/// Lets the next kernel start, if it overlaps, and waits for the end of the last.
-MASKOPT_DEVICE void await_last_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;\n griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 template <class T>
 MASKOPT_DEVICE T& shared_memory() {
   __shared__ T storage;
@@ -56,11 +49,6 @@ MASKOPT_DEVICE Packet load_packet(const void* from) {
   const uint4 words = __ldg(static_cast<const uint4*>(from));
   return {{words.x, words.y, words.z, words.w}};
 }
-/// For memory that an overlapping kernel may have written.
-MASKOPT_DEVICE Packet load_fresh_packet(const void* from) {
-  const uint4 words = __ldcg(static_cast<const uint4*>(from));
-  return {{words.x, words.y, words.z, words.w}};
-}
 MASKOPT_DEVICE void store_packet(void* to, const Packet& packet) {
   *static_cast<uint4*>(to) = {packet.words[0], packet.words[1], packet.words[2], packet.words[3]};
 }
@@ -77,13 +65,7 @@ MASKOPT_DEVICE std::uint32_t to_bfloat16(float value) {
   return __bfloat16_as_ushort(__float2bfloat16_rn(value));
 }
 
-/// __expf without the three instructions that keep results below 2⁻¹²⁶.
-MASKOPT_DEVICE float fast_exp(float value) {
-  constexpr float kLog2OfE = 1.442695041F;
-  float power = 0;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(value * kLog2OfE));
-  return power;
-}
+MASKOPT_DEVICE float fast_exp(float value) { return __expf(value); }
 /// A product that is rounded, and never fused with a later addition.
 MASKOPT_DEVICE float rounded_product(float a, float b) { return __fmul_rn(a, b); }
 

@@ -22,7 +22,6 @@ namespace maskopt::gpu {
 int thread_index();
 int block_index();
 void block_barrier(unsigned line = __builtin_LINE());
-inline void await_last_kernel() {}
 void exchange(std::span<float> values, int distance, unsigned line = __builtin_LINE());
 
 /// It is all NaNs when a block starts.
@@ -36,7 +35,6 @@ template <class T>
 void keep_in_registers(T*& /*pointer*/) {}
 
 Packet load_packet(const void* from);
-inline Packet load_fresh_packet(const void* from) { return load_packet(from); }
 void store_packet(void* to, const Packet& packet);
 
 inline float fast_exp(float value) { return std::exp(value); }

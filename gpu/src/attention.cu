@@ -7,9 +7,8 @@ namespace {
 
 // The backward pass works on this many of the entries in flight at a time. More would spill.
 constexpr int kUnpacked = 2;
-// The pass by columns keeps two sums. With a row of any width, that is too much for four blocks.
-template <class F>
-constexpr int kKeyBlocks = F::kLaneBits < 0 ? kWalkBlocks - 1 : kWalkBlocks;
+// The pass by columns keeps two sums, which need a few more registers than four blocks would leave.
+constexpr int kKeyBlocks = 3;
 
 struct Inputs {
   Rows queries;
@@ -50,6 +49,7 @@ template <class F>
 MASKOPT_KERNEL(kWalkThreads, kWalkBlocks)
 attend(const Forward job) {
   const Warp<F> warp(job.walk);
+  if (warp.is_idle()) return;
   const auto query = warp.row_side(job.in.queries).values(warp.piece.line);
   const Strip<F> keys = warp.column_side(job.in.keys);
   const Strip<F> values = warp.column_side(job.in.values);
@@ -77,13 +77,9 @@ attend(const Forward job) {
     }
   });
 
-  if (warp.piece.count == 0) {
-    peak = kLowest;
-    total = 0;
-  }
   const float log_sum = warp.average(sum, total, peak);
   warp.store(job.out, sum);
-  if (!warp.leads()) return;
+  if (!warp.is_first()) return;
   if (warp.is_partial()) {
     job.log_sums.partial[warp.partial()] = log_sum;
   } else {
@@ -126,6 +122,7 @@ template <class F>
 MASKOPT_KERNEL(kWalkThreads, kWalkBlocks)
 differentiate_queries(const Backward job) {
   const Warp<F> warp(job.by_row);
+  if (warp.is_idle()) return;
   const Index row = warp.piece.line;
   const Side<typename F::Values> own{warp.row_side(job.in.queries).values(row),
                                      warp.row_side(job.out_gradient).values(row)};
@@ -148,13 +145,14 @@ differentiate_queries(const Backward job) {
         [&](int e, float, float slope) { add_scaled(sum, slope, F::unpack(keys.scoring[e])); });
   });
   warp.store_total(job.query_gradient, sum, job.in.scale);
-  if (warp.leads() && warp.begins_line()) job.notes[position] = note;
+  if (warp.is_first() && warp.begins_line()) job.notes[position] = note;
 }
 
 template <class F>
-MASKOPT_KERNEL(kWalkThreads, kKeyBlocks<F>)
+MASKOPT_KERNEL(kWalkThreads, kKeyBlocks)
 differentiate_keys(const Backward job) {
   const Warp<F> warp(job.by_column);
+  if (warp.is_idle()) return;
   const Side<typename F::Values> own{warp.column_side(job.in.keys).values(warp.piece.line),
                                      warp.column_side(job.in.values).values(warp.piece.line)};
   const Side<Strip<F>> strips{warp.row_side(job.in.queries), warp.row_side(job.out_gradient)};
@@ -243,8 +241,8 @@ void attention_forward(const Attention& attention, Memory workspace, Stream stre
   job.in = checked_inputs(attention, job.walk, operands);
   job.out.out = operands.output(attention.out, out_shape(attention), "out");
 
-  launch_walk(operands, job.walk, "the forward pass of attention", stream, job,
-              [](auto format) { return attend<decltype(format)>; });
+  launch(operands, job.walk.blocks.grid("the forward pass of attention", stream), job,
+         [](auto format) { return attend<decltype(format)>; });
   merge(operands, job.walk, job.out, job.log_sums, stream);
 }
 
@@ -269,11 +267,11 @@ void attention_backward(const Attention& attention, const AttentionGradients& gr
   job.value_gradient.out =
       operands.output(gradients.values, attention.values.shape, "the gradient of values");
 
-  launch_walk(operands, job.by_row, "differentiating the queries", stream, job,
-              [](auto format) { return differentiate_queries<decltype(format)>; });
+  launch(operands, job.by_row.blocks.grid("differentiating the queries", stream), job,
+         [](auto format) { return differentiate_queries<decltype(format)>; });
   merge(operands, job.by_row, job.query_gradient, {}, stream);
-  launch_walk(operands, job.by_column, "differentiating the keys", stream, job,
-              [](auto format) { return differentiate_keys<decltype(format)>; });
+  launch(operands, job.by_column.blocks.grid("differentiating the keys", stream), job,
+         [](auto format) { return differentiate_keys<decltype(format)>; });
   merge(operands, job.by_column, job.key_gradient, {}, stream);
   merge(operands, job.by_column, job.value_gradient, {}, stream);
 }

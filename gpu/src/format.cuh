@@ -66,8 +66,6 @@ struct Format {
   static constexpr bool kWhole = kAligned;
   static constexpr int kCount = sizeof(Packet) / sizeof(Bits);
   static constexpr int kParts = kCount / kPacketFloats;
-  /// How many lanes a row fills, as a power of 2, or −1 if only the launch knows.
-  static constexpr int kLaneBits = -1;
   using Values = Floats<kCount>;
 
   static MASKOPT_DEVICE Packet load(const char* from, int count) {
@@ -143,7 +141,7 @@ class Strip : public Ladder {
     keep_in_registers(first);
   }
 
-  [[nodiscard]] MASKOPT_DEVICE bool is_in_row() const { return F::kLaneBits >= 0 || count_ > 0; }
+  [[nodiscard]] MASKOPT_DEVICE bool is_in_row() const { return count_ > 0; }
   [[nodiscard]] MASKOPT_DEVICE Packet load(Index row) const { return F::load(at(row), count_); }
   [[nodiscard]] MASKOPT_DEVICE typename F::Values values(Index row) const {
     return F::unpack(load(row));
