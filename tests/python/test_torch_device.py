@@ -124,6 +124,21 @@ def test_a_causal_view_of_a_mask_is_prepared_once_and_follows_changes(route):
     assert not run().any()
 
 
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_mask_that_changes_in_inference_mode_is_prepared_again(route, causal):
+    spy, device = route()
+    with torch.inference_mode():
+        inputs = [each.to(device) for each in tokens(real=torch.float32)]
+        made = layers.SparseMask.of(SHARED).to(device)
+        mask = layers.SparseMask(made.row_start.clone(), made.columns.clone(), made.keys)
+        expected = balanced(*inputs, mask=mask, is_causal=causal)
+        spy.used.clear()
+        assert torch.equal(balanced(*inputs, mask=mask, is_causal=causal), expected)
+        assert expected.any() and "upload_mask" not in spy.used
+        mask.row_start.zero_()
+        assert not balanced(*inputs, mask=mask, is_causal=causal).any()
+
+
 def test_a_module_prepares_its_kept_mask_once(route):
     spy, device = route()
     inputs = [each.to(device) for each in tokens(real=torch.bfloat16)]

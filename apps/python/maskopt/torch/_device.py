@@ -72,6 +72,8 @@ class _Uploaded(NamedTuple):
 class _Derived(NamedTuple):
     row_start: Tensor
     version: tuple[int, ...]
+    copies: list[Tensor]
+    """Of the tensors that were made in inference mode, which count no changes."""
     by_purpose: dict[Hashable, Any]
 
 
@@ -82,10 +84,17 @@ _PLANS: "weakref.WeakKeyDictionary[BlockPlan, dict[Any, _Uploaded]]" = weakref.W
 
 def remembered(mask: SparseMask, purpose: Hashable, make: Callable[[], Made]) -> Made:
     """What `make` gave, for as long as the mask lasts unchanged. It must not hold `columns`."""
-    version = (mask.keys, *(0 if each.is_inference() else each._version for each in mask[:2]))
+    version = (mask.keys, *(each._version for each in mask[:2] if not each.is_inference()))
+    uncounted = [each for each in mask[:2] if each.is_inference()]
     known: _Derived | None = _DERIVED.get(mask.columns)
-    if known is None or known.row_start is not mask.row_start or known.version != version:
-        _DERIVED[mask.columns] = known = _Derived(mask.row_start, version, {})
+    if (
+        known is None
+        or known.row_start is not mask.row_start
+        or known.version != version
+        or not all(map(torch.equal, known.copies, uncounted))
+    ):
+        copies = [each.clone() for each in uncounted]
+        _DERIVED[mask.columns] = known = _Derived(mask.row_start, version, copies, {})
     if purpose not in known.by_purpose:
         # What is made in inference mode could not be saved for a later call's backward pass.
         with torch.inference_mode(False):
