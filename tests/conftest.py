@@ -19,6 +19,19 @@ UNDER_A_CAP = re.compile(
 )
 
 
+def own_folder(shared: str, worker: str) -> str:
+    """Sends the reports of this worker's children where no other worker looks."""
+    folder = Path(shared, worker)
+    folder.mkdir()
+    for name in ("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"):
+        os.environ[name] = os.environ[name].replace(shared, str(folder))
+    return str(folder)
+
+
+if REPORTS and (WORKER := os.environ.get("PYTEST_XDIST_WORKER")):
+    REPORTS = own_folder(REPORTS, WORKER)
+
+
 def take_reports(folder: Path) -> str:
     text = ""
     for report in folder.iterdir():
