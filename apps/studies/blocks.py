@@ -45,7 +45,7 @@ class Settings:
 
 
 FULL = Settings(
-    Schedule(shared_steps=24000, shared_rate=2e-3, steps=6000, rates=(2e-4, 1e-3)),
+    Schedule(shared_steps=12000, shared_rate=2e-3, steps=6000, rates=(2e-4, 1e-3)),
     terms=(1, 2, 4, 8, 16, 32),
     size=512,
     unions=((8, "boxes"), (32, "boxes"), (4, "scattered"), (8, "scattered"), (12, "scattered")),
