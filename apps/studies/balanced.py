@@ -1,6 +1,7 @@
 """Balanced masks beside top-w and random ones, in small language models at equal non-zeros."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -102,6 +103,9 @@ def _compare(
     trainer = Trainer(folder, task, settings.schedule)
     model = trainer.adapted(method, attention, seed)
     name = f"{task.name}, {method}, seed {seed}"
+    speeds = folder.once(
+        f"{task.name}, speeds, seed {seed}", lambda: _speeds(trainer, task, settings, seed)
+    )
     windows = task.windows("test", settings.test_windows)
     loss = folder.once(name, lambda: task.mean_loss(model, windows))
     return {
@@ -111,35 +115,57 @@ def _compare(
         "rate": trainer.best_rate(method, attention),
         "perplexity": math.exp(loss),
         **folder.once(f"{name}, costs", lambda: _costs(task, model, settings.measured_windows)),
+        **speeds[method],
     }
 
 
-def _costs(task: Words, model: Any, windows: int) -> dict[str, float]:
+def _layer_inputs(task: Words, model: Any, windows: int) -> list[list[Tensor]]:
     rng = np.random.default_rng(0)
-    # At a rate of 0 the model stays as it is.
-    step = partial(take_step, model, new_optimizer(model, 0.0), task.loss, rng)
-    costs = {"tokens/s": 1e3 * task.tokens / measure.milliseconds(step)}
-    if model.attention is None:
-        return costs
     examples = [task.example(each[None], rng)[:2] for each in task.windows("test", windows)]
-    inputs = [heads for each in examples for heads in attention_inputs(model, *each)]
-    calls = [partial(measure.forward_and_backward, model.attention, each) for each in inputs]
+    return [heads for each in examples for heads in attention_inputs(model, *each)]
+
+
+def _costs(task: Words, model: Any, windows: int) -> dict[str, float]:
+    rule = model.attention
+    if rule is None:
+        return {}
+    inputs = _layer_inputs(task, model, windows)
+    calls = [partial(measure.forward_and_backward, rule, each) for each in inputs]
     peaks = list(map(measure.peak_megabytes, calls))
-    costs |= {"peak MB": max(peaks), "spike MB": max(peaks) - float(np.median(peaks))}
-    if isinstance(model.attention, Sparse):
-        costs |= _mask_costs(model.attention, inputs)
+    costs = {"peak MB": max(peaks), "spike MB": max(peaks) - float(np.median(peaks))}
+    if isinstance(rule, Sparse):
+        costs |= load_figures([rule.mask(query, key) for query, key, _ in inputs], rule.global_keys)
     return costs
 
 
-def _mask_costs(rule: Sparse, inputs: list[list[Tensor]]) -> dict[str, float]:
-    masks = [rule.mask(query, key) for query, key, _ in inputs]
-    times = [
-        measure.milliseconds(
-            partial(measure.forward_and_backward, partial(mt.balanced_attention, mask=mask), heads)
-        )
-        for mask, heads in zip(masks, inputs, strict=True)
-    ]
-    return {**load_figures(masks, rule.global_keys), "ms on the mask": float(np.mean(times))}
+def _speeds(
+    trainer: Trainer, task: Words, settings: Settings, seed: int
+) -> dict[str, dict[str, float]]:
+    """All methods take turns on the first stage's weights, as a machine's speed drifts."""
+    inputs = _layer_inputs(task, trainer.shared(seed), settings.measured_windows)
+    rules = methods(settings, task.causal, seed)
+    steps: dict[str, Callable[[], object]] = {}
+    for method, rule in rules.items():
+        model = trainer.shared(seed, attends=rule is not None)
+        model.attention = rule
+        # At a rate of 0 the model stays as it is.
+        optimizer = new_optimizer(model, 0.0)
+        steps[method] = partial(take_step, model, optimizer, task.loss, np.random.default_rng(0))
+    turns = pd.DataFrame(
+        {
+            "method": method,
+            "tokens/s": 1e3 * task.tokens / measure.milliseconds(steps[method]),
+            "ms on the mask": _time_on_mask(rule, heads) if isinstance(rule, Sparse) else math.nan,
+        }
+        for heads in inputs
+        for method, rule in rules.items()
+    )
+    return dict(turns.groupby("method").median().to_dict("index"))
+
+
+def _time_on_mask(rule: Sparse, heads: list[Tensor]) -> float:
+    attend = partial(mt.balanced_attention, mask=rule.mask(*heads[:2]))
+    return measure.milliseconds(partial(measure.forward_and_backward, attend, heads))
 
 
 def _report(folder: Folder, results: Any) -> Report:
@@ -153,8 +179,8 @@ def _report(folder: Folder, results: Any) -> Report:
         "fan-in variance": ".1f±",
         "peak MB": ".1f",
         "spike MB": ".1f",
-        "ms on the mask": ".1f",
-        "tokens/s": ".0f",
+        "ms on the mask": ".1f±",
+        "tokens/s": ".0f±",
         "rate": "g",
     }
     with report.plot("balanced", 2) as panels:

@@ -36,6 +36,8 @@ def test_balanced(tmp_path):
         assert variance["balanced"] < variance["top-w"]
         perplexity = column(rows, "perplexity")
         assert perplexity["sliding window"] < 0.8 * perplexity["no attention"]
+        assert column(rows, "tokens/s").keys() == perplexity.keys()
+        assert column(rows, "ms on the mask").keys() == fan_in.keys()
 
 
 def test_blocks(tmp_path):
