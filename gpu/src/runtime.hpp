@@ -7,7 +7,8 @@
 
 namespace maskopt::gpu {
 
-constexpr int kWarp = 32;
+constexpr int kWarpBits = 5;
+constexpr int kWarp = 1 << kWarpBits;
 
 /// The widest load or store of one thread.
 struct alignas(16) Packet {
@@ -19,6 +20,9 @@ struct Grid {
   unsigned blocks;
   unsigned threads;
   Stream stream;
+  /// Whether it may start before the kernel ahead of it ends. It must then call
+  /// `await_last_kernel`.
+  bool overlaps = false;
 };
 
 /// Waits for the stream, so `from` may then be freed, and any other stream may read `to`.

@@ -90,6 +90,24 @@ const Test long_lines("masks: global keys and global queries", [] {
   check_all(random_mask({2, 800}, first), {Type::float32, 128});
 });
 
+const Test teams("masks: short lines share warps", [] {
+  // Every seventh row and one column are empty, so those teams read rows that are not theirs.
+  const HostMask mask = random_mask({10, 9, 1, 2}, [](Index m, Index i, Index j) {
+    return (i + m) % 7 == 1 || j == 4 ? 0 : 0.9;
+  });
+  for (const Index width : {64, 24, 8}) {
+    const Trial trial{.width = width, .heads = 2};
+    check_all(mask, trial);
+    AttentionInputs in(mask, trial);
+    std::ranges::fill(in.keys.row(0, 0, mask.columns[0]), HUGE_VAL);
+    std::ranges::fill(in.values.row(0, 0, mask.columns[0]), NAN);
+    const AttentionResult spoilt = run_attention(mask.view(), trial, in);
+    expect(spoilt.out.row(0, 0, 1)[0] == 0 && spoilt.query_gradient.row(0, 0, 1)[0] == 0 &&
+               spoilt.key_gradient.row(0, 0, 4)[0] == 0 && spoilt.log_sums[1] == -HUGE_VAL,
+           "a line with no entries took something from its neighbours");
+  }
+});
+
 const Test fixed_width("masks: a fixed width needs no row starts", [] {
   Random random(1);
   const HostMask mask = support::balanced_mask(70, 64, 2, random);
@@ -127,7 +145,7 @@ const Test leaks("masks: what is masked out does no harm", [] {
   const HostMask causal =
       random_mask({21, 21}, [](Index, Index i, Index j) { return j <= i && j > 0; });
   for (const Type type : kTypes) {
-    for (const Index width : {24, 21}) {
+    for (const Index width : {24, 21, 64}) {
       const Trial trial{type, width};
       AttentionInputs in(causal, trial);
       const AttentionResult clean = check_attention(causal, trial, in);
@@ -145,6 +163,23 @@ const Test leaks("masks: what is masked out does no harm", [] {
         expect(i < 13 ? std::ranges::equal(row, clean.out.row(0, 0, i)) : !std::isfinite(row[0]),
                "row " + std::to_string(i) + " is wrong");
       }
+    }
+  }
+});
+
+const Test same_scores("masks: both passes round a score alike", [] {
+  // At this scale a row's best key takes all its weight, and a last bit would make that 0 or huge.
+  constexpr float kScale = 0x1p24F;
+  const HostMask mask = uneven_mask({12, 19});
+  for (const Type type : kTypes) {
+    for (const Index width : {24, 64, 128}) {
+      const Trial trial{type, width};
+      const AttentionInputs in(mask, trial);
+      const AttentionResult found = run_attention(mask.view(), trial, in, kScale);
+      const AttentionResult wanted =
+          reference_attention(mask, in.queries, in.keys, in.values, in.upstream, kScale, found.out);
+      expect_close(found.value_gradient.values, wanted.value_gradient.values, rounding(type), 1,
+                   trial.name());
     }
   }
 });
