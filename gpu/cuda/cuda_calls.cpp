@@ -4,7 +4,6 @@ namespace maskopt::gpu {
 namespace {
 
 constexpr int kAmpere = 8;
-constexpr int kHopperCode = 90;
 
 }  // namespace
 
@@ -39,17 +38,9 @@ void copy_to_device(void* to, const void* from, std::size_t bytes, Stream stream
 }
 
 void start_cuda_kernel(const void* kernel, const Grid& grid, void* arguments) {
-  // What counts is the code's target, for a later card can also run code that does not wait.
-  cudaFuncAttributes compiled{};
-  if (grid.overlaps) check_cuda(cudaFuncGetAttributes(&compiled, kernel), grid.name);
-  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t launch{.gridDim = dim3(grid.blocks),
-                                  .blockDim = dim3(grid.threads),
-                                  .stream = grid.stream,
-                                  .attrs = &overlap,
-                                  .numAttrs = compiled.ptxVersion >= kHopperCode ? 1U : 0U};
-  check_cuda(cudaLaunchKernelExC(&launch, kernel, &arguments), grid.name);
+  check_cuda(
+      cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads), &arguments, 0, grid.stream),
+      grid.name);
 }
 
 }  // namespace maskopt::gpu

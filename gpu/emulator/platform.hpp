@@ -22,7 +22,6 @@ namespace maskopt::gpu {
 int thread_index();
 int block_index();
 void block_barrier(unsigned line = __builtin_LINE());
-inline void await_last_kernel() {}
 void exchange(std::span<float> values, int distance, unsigned line = __builtin_LINE());
 
 /// It is all NaNs when a block starts.
@@ -36,33 +35,7 @@ template <class T>
 void keep_in_registers(T*& /*pointer*/) {}
 
 Packet load_packet(const void* from);
-inline Packet load_fresh_packet(const void* from) { return load_packet(from); }
 void store_packet(void* to, const Packet& packet);
-
-template <Type kType>
-class TensorCoreRow {
- public:
-  explicit TensorCoreRow(const Packet& own) : own_(own) {}
-
-  [[nodiscard]] float dot(const Packet& other) const {
-    float sum = 0;
-    for (int i = 0; i < 8; ++i) sum += element(own_, i) * element(other, i);
-    for (const int distance : {1, 2, 4}) {
-      float beside[] = {sum};
-      exchange(beside, distance);
-      sum += beside[0];
-    }
-    return sum;
-  }
-
- private:
-  static float element(const Packet& packet, int i) {
-    const auto bits = static_cast<std::uint16_t>(packet.words[i / 2] >> (i % 2 * 16));
-    return kType == Type::float16 ? from_float16(bits) : from_bits(std::uint32_t{bits} << 16);
-  }
-
-  Packet own_;
-};
 
 inline float fast_exp(float value) { return std::exp(value); }
 inline float rounded_product(float a, float b) {

@@ -7,9 +7,8 @@ namespace {
 
 // The backward pass works on this many of the entries in flight at a time. More would spill.
 constexpr int kUnpacked = 2;
-// The pass by columns keeps two sums. With a row of any width, that is too much for four blocks.
-template <class F>
-constexpr int kKeyBlocks = F::kLaneBits < 0 ? kWalkBlocks - 1 : kWalkBlocks;
+// The pass by columns keeps two sums, which need a few more registers than four blocks would leave.
+constexpr int kKeyBlocks = 3;
 
 struct Inputs {
   Rows queries;
@@ -50,7 +49,8 @@ template <class F>
 MASKOPT_KERNEL(kWalkThreads, kWalkBlocks)
 attend(const Forward job) {
   const Warp<F> warp(job.walk);
-  const Factor<F> query(warp.row_side(job.in.queries), warp.piece.line);
+  if (warp.is_idle()) return;
+  const auto query = warp.row_side(job.in.queries).values(warp.piece.line);
   const Strip<F> keys = warp.column_side(job.in.keys);
   const Strip<F> values = warp.column_side(job.in.values);
 
@@ -60,7 +60,7 @@ attend(const Forward job) {
   warp.for_entries([&](const Entries& entries) {
     const Packets key = entries.gather(keys);
     const Packets value = entries.gather(values);
-    Floats<kInFlight> scores = warp.dots(query, key);
+    Floats<kInFlight> scores = warp.dots(keys, query, key);
     float top = peak;
     for (int e = 0; e < kInFlight; ++e) {
       scores[e] = rounded_product(scores[e], job.in.scale);
@@ -77,13 +77,9 @@ attend(const Forward job) {
     }
   });
 
-  if (warp.piece.count == 0) {
-    peak = kLowest;
-    total = 0;
-  }
   const float log_sum = warp.average(sum, total, peak);
   warp.store(job.out, sum);
-  if (!warp.leads()) return;
+  if (!warp.is_first()) return;
   if (warp.is_partial()) {
     job.log_sums.partial[warp.partial()] = log_sum;
   } else {
@@ -102,16 +98,17 @@ struct Side {
 /// Scores have the same bits as in the forward pass, so no weight exceeds 1 however large they are.
 template <class F, class Add>
 MASKOPT_DEVICE void differentiate(const Warp<F>& warp, const Entries& entries, float scale,
-                                  const Side<Factor<F>>& own, const Side<Packets>& others,
+                                  const Side<typename F::Values>& own, const Side<Strip<F>>& strips,
+                                  const Side<Packets>& others,
                                   const Few<QueryNote, kInFlight>& notes, Add add) {
   MASKOPT_UNROLL
   for (int first = 0; first < kInFlight; first += kUnpacked) {
     Floats<2 * kUnpacked> dots;
     for (int k = 0; k < kUnpacked; ++k) {
-      dots[2 * k] = own.scoring.dot(others.scoring[first + k]);
-      dots[2 * k + 1] = own.carrying.dot(others.carrying[first + k]);
+      dots[2 * k] = strips.scoring.dot(own.scoring, others.scoring[first + k]);
+      dots[2 * k + 1] = strips.carrying.dot(own.carrying, others.carrying[first + k]);
     }
-    warp.template finish_dots<F>(dots);
+    warp.sum_within_group(dots);
     for (int k = 0; k < kUnpacked; ++k) {
       const QueryNote& note = notes[first + k];
       const float score = rounded_product(dots[2 * k], scale);
@@ -125,15 +122,17 @@ template <class F>
 MASKOPT_KERNEL(kWalkThreads, kWalkBlocks)
 differentiate_queries(const Backward job) {
   const Warp<F> warp(job.by_row);
+  if (warp.is_idle()) return;
   const Index row = warp.piece.line;
-  const Side<Factor<F>> own{{warp.row_side(job.in.queries), row},
-                            {warp.row_side(job.out_gradient), row}};
+  const Side<typename F::Values> own{warp.row_side(job.in.queries).values(row),
+                                     warp.row_side(job.out_gradient).values(row)};
   const Side<Strip<F>> strips{warp.column_side(job.in.keys), warp.column_side(job.in.values)};
 
   const Offset position = warp.head_start(job.by_row.lines.counts.lines) + row;
   const float log_sum = job.log_sums[position];
-  Floats<1> mean_slope{{own.carrying.dot(warp.row_side(job.out).load(row))}};
-  warp.template finish_dots<F>(mean_slope);
+  const Strip<F> out = warp.row_side(job.out);
+  Floats<1> mean_slope{{out.dot(own.carrying, out.load(row))}};
+  warp.sum_within_group(mean_slope);
   const QueryNote note{log_sum, mean_slope[0]};
   Few<QueryNote, kInFlight> notes;
   for (QueryNote& each : notes.at) each = note;
@@ -141,20 +140,21 @@ differentiate_queries(const Backward job) {
   typename F::Values sum{};
   warp.for_entries([&](const Entries& entries) {
     const Side<Packets> keys{entries.gather(strips.scoring), entries.gather(strips.carrying)};
-    differentiate(warp, entries, job.in.scale, own, keys, notes, [&](int e, float, float slope) {
-      add_scaled(sum, slope, F::unpack(keys.scoring[e]));
-    });
+    differentiate(
+        warp, entries, job.in.scale, own, strips, keys, notes,
+        [&](int e, float, float slope) { add_scaled(sum, slope, F::unpack(keys.scoring[e])); });
   });
   warp.store_total(job.query_gradient, sum, job.in.scale);
-  if (warp.leads() && warp.begins_line()) job.notes[position] = note;
+  if (warp.is_first() && warp.begins_line()) job.notes[position] = note;
 }
 
 template <class F>
-MASKOPT_KERNEL(kWalkThreads, kKeyBlocks<F>)
+MASKOPT_KERNEL(kWalkThreads, kKeyBlocks)
 differentiate_keys(const Backward job) {
   const Warp<F> warp(job.by_column);
-  const Side<Factor<F>> own{{warp.column_side(job.in.keys), warp.piece.line},
-                            {warp.column_side(job.in.values), warp.piece.line}};
+  if (warp.is_idle()) return;
+  const Side<typename F::Values> own{warp.column_side(job.in.keys).values(warp.piece.line),
+                                     warp.column_side(job.in.values).values(warp.piece.line)};
   const Side<Strip<F>> strips{warp.row_side(job.in.queries), warp.row_side(job.out_gradient)};
   const QueryNote* all_notes = job.notes + warp.head_start(job.by_row.lines.counts.lines);
   keep_in_registers(all_notes);
@@ -166,7 +166,7 @@ differentiate_keys(const Backward job) {
     Few<QueryNote, kInFlight> notes;
     for (int e = 0; e < kInFlight; ++e)
       notes[e] = all_notes[static_cast<unsigned>(entries.ends[e])];
-    differentiate(warp, entries, job.in.scale, own, queries, notes,
+    differentiate(warp, entries, job.in.scale, own, strips, queries, notes,
                   [&](int e, float weight, float slope) {
                     add_scaled(key_sum, slope, F::unpack(queries.scoring[e]));
                     add_scaled(value_sum, weight, F::unpack(queries.carrying[e]));
@@ -241,8 +241,8 @@ void attention_forward(const Attention& attention, Memory workspace, Stream stre
   job.in = checked_inputs(attention, job.walk, operands);
   job.out.out = operands.output(attention.out, out_shape(attention), "out");
 
-  launch_walk(operands, job.walk, "the forward pass of attention", stream, job,
-              [](auto format) { return attend<decltype(format)>; });
+  launch(operands, job.walk.blocks.grid("the forward pass of attention", stream), job,
+         [](auto format) { return attend<decltype(format)>; });
   merge(operands, job.walk, job.out, job.log_sums, stream);
 }
 
@@ -267,11 +267,11 @@ void attention_backward(const Attention& attention, const AttentionGradients& gr
   job.value_gradient.out =
       operands.output(gradients.values, attention.values.shape, "the gradient of values");
 
-  launch_walk(operands, job.by_row, "differentiating the queries", stream, job,
-              [](auto format) { return differentiate_queries<decltype(format)>; });
+  launch(operands, job.by_row.blocks.grid("differentiating the queries", stream), job,
+         [](auto format) { return differentiate_queries<decltype(format)>; });
   merge(operands, job.by_row, job.query_gradient, {}, stream);
-  launch_walk(operands, job.by_column, "differentiating the keys", stream, job,
-              [](auto format) { return differentiate_keys<decltype(format)>; });
+  launch(operands, job.by_column.blocks.grid("differentiating the keys", stream), job,
+         [](auto format) { return differentiate_keys<decltype(format)>; });
   merge(operands, job.by_column, job.key_gradient, {}, stream);
   merge(operands, job.by_column, job.value_gradient, {}, stream);
 }

@@ -63,12 +63,9 @@ MASKOPT_DEVICE void set_part(Floats<kCount>& values, int part, const Packet& pac
 template <Type kType, bool kAligned>
 struct Format {
   using Bits = std::conditional_t<kType == Type::float32, std::uint32_t, std::uint16_t>;
-  static constexpr Type kElement = kType;
   static constexpr bool kWhole = kAligned;
   static constexpr int kCount = sizeof(Packet) / sizeof(Bits);
   static constexpr int kParts = kCount / kPacketFloats;
-  /// How many lanes a row fills, as a power of 2, or −1 if only the launch knows.
-  static constexpr int kLaneBits = -1;
   using Values = Floats<kCount>;
 
   static MASKOPT_DEVICE Packet load(const char* from, int count) {
@@ -144,46 +141,24 @@ class Strip : public Ladder {
     keep_in_registers(first);
   }
 
-  [[nodiscard]] MASKOPT_DEVICE bool is_in_row() const { return F::kLaneBits >= 0 || count_ > 0; }
+  [[nodiscard]] MASKOPT_DEVICE bool is_in_row() const { return count_ > 0; }
   [[nodiscard]] MASKOPT_DEVICE Packet load(Index row) const { return F::load(at(row), count_); }
+  [[nodiscard]] MASKOPT_DEVICE typename F::Values values(Index row) const {
+    return F::unpack(load(row));
+  }
   MASKOPT_DEVICE void store(Index row, const typename F::Values& values) const {
     if (is_in_row()) F::store(at(row), count_, values);
+  }
+  /// This lane's term of the dot product of two rows.
+  [[nodiscard]] MASKOPT_DEVICE float dot(const typename F::Values& row, const Packet& other) const {
+    const typename F::Values factors = F::unpack(other);
+    float sum = 0;
+    for (int i = 0; i < F::kCount; ++i) sum = fmaf(row[i], factors[i], sum);
+    return is_in_row() ? sum : 0;
   }
 
  private:
   Index count_;
-};
-
-/// One row, to be multiplied by many. Its terms remain to be added up over the lanes.
-template <class F>
-class Factor {
- public:
-  /// So many neighbouring lanes have added their terms already.
-  static constexpr int kLanesAdded = 1;
-
-  MASKOPT_DEVICE Factor(const Strip<F>& strip, Index row)
-      : values_(F::unpack(strip.load(row))), is_in_row_(strip.is_in_row()) {}
-
-  [[nodiscard]] MASKOPT_DEVICE float dot(const Packet& other) const {
-    const typename F::Values factors = F::unpack(other);
-    float sum = 0;
-    for (int i = 0; i < F::kCount; ++i) sum = fmaf(values_[i], factors[i], sum);
-    return is_in_row_ ? sum : 0;
-  }
-
- private:
-  typename F::Values values_;
-  bool is_in_row_;
-};
-
-template <class F>
-  requires(F::kElement != Type::float32 && F::kLaneBits >= 3)
-class Factor<F> : public TensorCoreRow<F::kElement> {
- public:
-  static constexpr int kLanesAdded = 8;
-
-  MASKOPT_DEVICE Factor(const Strip<F>& strip, Index row)
-      : TensorCoreRow<F::kElement>(strip.load(row)) {}
 };
 
 constexpr int packet_count(Type type) { return sizeof(Packet) / size_of(type); }

@@ -16,7 +16,7 @@ using detail::Piece;
 // A longer line is cut, or its warp would still be running when all the others had finished.
 constexpr Index kLongestPiece = 256;
 // Lines whose lengths round up to the same multiple of this take about as long.
-constexpr Index kLengthStep = 8;
+constexpr Index kLengthStep = 32;
 // With these, the pieces and the entries of one mask can be numbered by an Index.
 constexpr Index kMostLines = 1 << 30;
 constexpr Offset kMostEntries = (Offset{1} << 31) - 1;
@@ -64,22 +64,20 @@ Index pieces_of(Offset length) {
 detail::LineCounts count_pieces(std::span<const Offset> start, Index masks, Index lines) {
   Index most_cut = 0;
   Index most_whole = 0;
-  Offset longest = 0;
   for (Offset m = 0; m < masks; ++m) {
     Index cut = 0;
     Index whole = 0;
     for (Offset i = m * lines; i < (m + 1) * lines; ++i) {
       const Index pieces = pieces_of(start[i + 1] - start[i]);
       (pieces > 1 ? cut : whole) += pieces;
-      longest = std::max(longest, divide_up(start[i + 1] - start[i], pieces));
     }
     most_cut = std::max(most_cut, cut);
     most_whole = std::max(most_whole, whole);
   }
-  return {lines, most_cut + most_whole, most_cut, static_cast<Index>(longest)};
+  return {lines, most_cut + most_whole, most_cut};
 }
 
-/// Long lines come first, so that a block's teams finish together and the last blocks are short.
+/// Long lines come first, so that a block's warps finish together and the last blocks are short.
 /// Lines of like length keep their order, and with it whatever locality the mask has.
 void cut_into_pieces(std::span<const Offset> start, Index masks, Index lines,
                      detail::Lines<HostList>& side) {
@@ -96,8 +94,7 @@ void cut_into_pieces(std::span<const Offset> start, Index masks, Index lines,
       for (Index p = 0; p < pieces; ++p) {
         const Offset from = length * p / pieces;
         const auto count = static_cast<Index>(length * (p + 1) / pieces - from);
-        side.pieces[m * side.counts.pieces + next++] =
-            Piece{count > 0 ? begin + from : 0, line, count};
+        side.pieces[m * side.counts.pieces + next++] = Piece{begin + from, line, count};
       }
     };
     std::array<std::vector<Index>, kLongestPiece / kLengthStep + 1> longest_first;

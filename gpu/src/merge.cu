@@ -26,8 +26,8 @@ template <class F>
 MASKOPT_KERNEL(kWalkThreads, kWalkBlocks)
 merge_pieces(const Merge job) {
   const Walk& walk = job.walk;
-  const Lanes lanes(walk.lane_bits, kWarpBits);
-  const Place place(job.blocks, kWarpBits);
+  const Lanes lanes(walk.lane_bits);
+  const Place place(job.blocks);
   const Index line = line_to_merge(walk, place);
   if (line < 0) return;
   const Strip<F> out(job.sums.out, place.batch, place.head, lanes.packet);
@@ -79,8 +79,7 @@ void merge(const Operands& operands, const Walk& walk, const Sums& sums, const L
            Stream stream) {
   const detail::LineCounts& counts = walk.lines.counts;
   const Index warps = walk.heads_per_sum > 1 ? counts.lines : counts.cut_pieces;
-  const Merge job{
-      walk, sums, log_sums, {walk.batch, walk.heads / walk.heads_per_sum, warps, kWarpBits}};
+  const Merge job{walk, sums, log_sums, {walk.batch, walk.heads / walk.heads_per_sum, warps}};
   launch(operands, job.blocks.grid("merging partial sums", stream), job,
          [](auto format) { return merge_pieces<decltype(format)>; });
 }

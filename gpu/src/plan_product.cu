@@ -82,7 +82,6 @@ run_tiles(const Phase job) {
     slots.first += Offset{band} * job.slot_count * slots.step + lane * sizeof(Packet);
   }
 
-  await_last_kernel();
   // One instruction loads from either place, since two into the same registers would have to wait
   // for each other. So every load is under way before the first is unpacked.
   Few<Few<Packet, F::kParts>, kStrandMoves> loaded{};
@@ -93,9 +92,9 @@ run_tiles(const Phase job) {
     const Ladder ladder{is_sum ? slots.first : values.first, is_sum ? slots.step : values.step};
     if (source < 0) continue;
     const char* const from = ladder.at(is_sum ? source - job.cols : source);
-    loaded[m][0] = F::kWhole || is_sum ? load_fresh_packet(from) : values.load(source);
+    loaded[m][0] = F::kWhole || is_sum ? load_packet(from) : values.load(source);
     for (int part = 1; part < F::kParts; ++part) {
-      if (is_sum) loaded[m][part] = load_fresh_packet(from + part * kPartBytes);
+      if (is_sum) loaded[m][part] = load_packet(from + part * kPartBytes);
     }
   }
   Few<typename F::Values, kStrandMoves> terms;
@@ -175,7 +174,7 @@ void plan_product(const DevicePlan& plan, const ConstTensor& values, const Tenso
   for (const Index tiles : plan.sizes.phase_tiles) {
     job.tile_count = Divisor(tiles);
     const Grid grid{"the plan's product", static_cast<unsigned>(bands * tiles), kTileThreads,
-                    stream, /*overlaps=*/job.tiles != plan.tiles};
+                    stream};
     launch(operands, grid, job, [](auto format) { return run_tiles<decltype(format)>; });
     job.tiles += tiles;
   }

@@ -38,11 +38,10 @@ template <class F>
 MASKOPT_KERNEL(kWalkThreads, kProductBlocks)
 multiply_weighted(const Weighted job) {
   const Warp<F> warp(job.walk);
+  if (warp.is_idle()) return;
   const Strip<F> values = job.transposed ? warp.row_side(job.values) : warp.column_side(job.values);
-  // An empty piece reads the first entry of all, which is not counted from its own mask's start.
-  const bool by_origin = job.transposed && warp.piece.count > 0;
   const Offset start = list_of(job.walk, warp) * job.weight_stride +
-                       (by_origin ? job.mask_start[warp.mask] : warp.piece.begin);
+                       (job.transposed ? job.mask_start[warp.mask] : warp.piece.begin);
 
   typename F::Values sum{};
   warp.for_entries([&](const Entries& entries) {
@@ -65,12 +64,13 @@ template <class F>
 MASKOPT_KERNEL(kWalkThreads, kProductBlocks)
 multiply_sampled(const Sampled job) {
   const Warp<F> warp(job.walk);
-  const Factor<F> query(warp.row_side(job.queries), warp.piece.line);
+  if (warp.is_idle()) return;
+  const auto query = warp.row_side(job.queries).values(warp.piece.line);
   const Strip<F> keys = warp.column_side(job.keys);
   float* const out = job.out + (list_of(job.walk, warp) * job.entries + warp.piece.begin);
 
   warp.for_entries([&](const Entries& entries) {
-    const Floats<kInFlight> products = warp.dots(query, entries.gather(keys));
+    const Floats<kInFlight> products = warp.dots(keys, query, entries.gather(keys));
     for (int e = 0; e < kInFlight; ++e) {
       if (warp.packet == 0 && entries.has(e)) out[entries.position(e)] = job.scale * products[e];
     }
@@ -118,8 +118,8 @@ void weighted_product(const WeightedProduct& product, Memory workspace, Stream s
   job.origins = mask.origins;
   job.mask_start = mask.mask_start;
 
-  launch_walk(operands, job.walk, "the weighted product", stream, job,
-              [](auto format) { return multiply_weighted<decltype(format)>; });
+  launch(operands, job.walk.blocks.grid("the weighted product", stream), job,
+         [](auto format) { return multiply_weighted<decltype(format)>; });
   merge(operands, job.walk, job.out, {}, stream);
 }
 
@@ -136,8 +136,8 @@ void sampled_product(const SampledProduct& product, Stream stream) {
       product.out,
       mask.entries,
       product.scale};
-  launch_walk(operands, walk, "the sampled product", stream, job,
-              [](auto format) { return multiply_sampled<decltype(format)>; });
+  launch(operands, walk.blocks.grid("the sampled product", stream), job,
+         [](auto format) { return multiply_sampled<decltype(format)>; });
 }
 
 }  // namespace maskopt::gpu

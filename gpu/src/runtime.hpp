@@ -7,8 +7,7 @@
 
 namespace maskopt::gpu {
 
-constexpr int kWarpBits = 5;
-constexpr int kWarp = 1 << kWarpBits;
+constexpr int kWarp = 32;
 
 /// The widest load or store of one thread.
 struct alignas(16) Packet {
@@ -20,9 +19,6 @@ struct Grid {
   unsigned blocks;
   unsigned threads;
   Stream stream;
-  /// Whether it may start before the kernel ahead of it ends. It must then call
-  /// `await_last_kernel`.
-  bool overlaps = false;
 };
 
 /// Waits for the stream, so `from` may then be freed, and any other stream may read `to`.

@@ -9,8 +9,6 @@ namespace {
 constexpr Index kWidestRow = 128;
 // A whole packet of any type fits in a partial sum whose pitch is a multiple of this.
 constexpr Index kPitchStep = 8;
-// About twice as many as a large card runs at once.
-constexpr double kBusyLanes = 1 << 17;
 
 /// How many of `heads` each of `fewer` serves.
 Divisor share(Index heads, Index fewer, const char* name) {
@@ -22,25 +20,11 @@ Divisor share(Index heads, Index fewer, const char* name) {
   return Divisor(heads / fewer);
 }
 
-/// A small team spends the least on finding its piece and storing its sums. It grows only until the
-/// longest piece no longer holds up the launch.
-int team_bits(const Walk& walk, const DeviceMask& mask) {
-  const double uses = 1.0 * walk.batch * walk.heads / std::max(1, mask.batch * mask.heads);
-  const double entries = uses * static_cast<double>(mask.entries);
-  const Index longest = walk.lines.counts.longest_piece;
-  int bits = walk.lane_bits;
-  while (bits < kWarpBits && longest > kInFlight << (bits - walk.lane_bits) &&
-         longest * kBusyLanes > entries * (1 << bits)) {
-    ++bits;
-  }
-  return bits;
-}
-
 }  // namespace
 
-Blocks::Blocks(Index batch, Index heads, Index teams_per_head, int team_bits)
+Blocks::Blocks(Index batch, Index heads, Index warps_per_head)
     : heads(heads),
-      blocks_per_head(static_cast<Index>(divide_up(teams_per_head, kWalkThreads >> team_bits))),
+      blocks_per_head(static_cast<Index>(divide_up(warps_per_head, kWalkWarps))),
       count(checked_product(checked_product(batch, heads), blocks_per_head.value)) {}
 
 Walk plan_walk(const DeviceMask& mask, Along along, Type type, const Shape& row_side,
@@ -60,6 +44,7 @@ Walk plan_walk(const DeviceMask& mask, Along along, Type type, const Shape& row_
 
   Walk walk{by_column ? mask.by_column : mask.by_row, row_side.batch, row_side.heads};
   const detail::LineCounts& counts = walk.lines.counts;
+  walk.blocks = {walk.batch, walk.heads, counts.pieces};
   walk.heads_per_key = share(walk.heads, column_side.heads, "the keys have");
   walk.heads_per_mask = share(walk.heads, mask.heads, "the mask has");
   walk.masks_per_item = mask.batch == 1 ? 0 : mask.heads;
@@ -68,10 +53,6 @@ Walk plan_walk(const DeviceMask& mask, Along along, Type type, const Shape& row_
   while (static_cast<int>(sizeof(Packet) << walk.lane_bits) < width * size_of(type)) {
     ++walk.lane_bits;
   }
-  walk.fills_lanes = row_side.width == column_side.width &&
-                     width * size_of(type) == static_cast<int>(sizeof(Packet) << walk.lane_bits);
-  walk.team_bits = team_bits(walk, mask);
-  walk.blocks = {walk.batch, walk.heads, counts.pieces, walk.team_bits};
   return walk;
 }
 

@@ -1,5 +1,5 @@
-// How a launch covers a mask: a team of lanes for each piece of each head, head after head, so that
-// the rows being gathered at any moment are those of one head and stay in the second-level cache.
+// How a launch covers a mask: one warp for each piece of each head, head after head, so that the
+// rows being gathered at any moment are those of one head and stay in the second-level cache.
 #pragma once
 
 #include "arguments.hpp"
@@ -11,16 +11,13 @@ namespace maskopt::gpu {
 // Small blocks let a multiprocessor refill soon after its warps finish.
 constexpr int kWalkWarps = 4;
 constexpr int kWalkThreads = kWalkWarps * kWarp;
-// Entries that a group of lanes gathers before it uses the first. With two rows for each, a warp
-// has 4 KB in flight, and sixteen warps cover the latency of the second-level cache.
-constexpr int kInFlight = 4;
 
 enum class Along { rows, columns };
 
 /// A grid of `batch` × `heads` × `blocks_per_head` blocks.
 struct Blocks {
   Blocks() = default;
-  Blocks(Index batch, Index heads, Index teams_per_head, int team_bits);
+  Blocks(Index batch, Index heads, Index warps_per_head);
 
   [[nodiscard]] Grid grid(const char* name, Stream stream) const {
     return {name, count, kWalkThreads, stream};
@@ -46,10 +43,6 @@ struct Walk {
   Index partial_pieces;
   /// 2^lane_bits neighbouring lanes hold one row between them.
   int lane_bits;
-  /// Whether the rows of both sides fill those lanes.
-  bool fills_lanes;
-  /// 2^team_bits lanes, a whole number of such groups, share a piece.
-  int team_bits;
 
   [[nodiscard]] Offset partial_count() const {
     return checked_product(Offset{batch} * heads, partial_pieces);

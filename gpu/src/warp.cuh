@@ -1,9 +1,9 @@
-// One warp's share of a walk. Its lanes form groups, each of which holds one row of a tensor, a
-// packet a lane. One or more groups form a team, and take the entries of its piece in turn.
+// One warp's share of a walk. Its lanes form groups. A group holds one row of a tensor, a packet a
+// lane, and the groups take the entries of the piece in turn.
 //
-// Whatever decides a branch around `exchange` is the same in all 32 lanes: the sizes of groups and
-// teams, and the warp's longest piece. A group that has run out of entries repeats the last one
-// with a weight of 0, which touches no row outside the mask.
+// Whatever decides a branch around `exchange` is the same in all 32 lanes: the piece, and the size
+// of a group. A group that has run out of entries repeats the last one with a weight of 0, which
+// touches no row outside the mask.
 #pragma once
 
 #include "format.cuh"
@@ -11,6 +11,9 @@
 
 namespace maskopt::gpu {
 
+// Entries that a group gathers before it uses the first. With two rows for each, a warp has 4 KB
+// in flight, and sixteen warps cover the latency of the second-level cache several times over.
+constexpr int kInFlight = 4;
 constexpr int kWalkBlocks = 4;
 // A running maximum starts here, since −inf less itself is not a number.
 constexpr float kLowest = -3.4028234e38F;
@@ -26,7 +29,7 @@ struct Entries {
   }
   /// The position in the piece. Past its end, that of its last entry.
   [[nodiscard]] MASKOPT_DEVICE unsigned position(int e) const {
-    return first + e * step < last ? first + e * step : last;
+    return has(e) ? first + e * step : count - 1;
   }
 
   template <class F>
@@ -40,36 +43,32 @@ struct Entries {
   int first;
   int step;
   int count;
-  int last;
   Few<Index, kInFlight> ends;
 };
 
 class Lanes {
  public:
-  MASKOPT_DEVICE Lanes(int lane_bits, int team_bits)
+  MASKOPT_DEVICE explicit Lanes(int lane_bits)
       : size(1 << lane_bits),
-        team(1 << team_bits),
-        groups(team >> lane_bits),
+        groups(kWarp >> lane_bits),
         packet(thread_index() & (size - 1)),
-        group((thread_index() & (team - 1)) >> lane_bits) {}
+        group((thread_index() % kWarp) >> lane_bits) {}
 
   [[nodiscard]] MASKOPT_DEVICE bool is_first() const { return packet == 0 && group == 0; }
 
-  /// Adds up the group's terms from Factor::dot.
-  template <class F, int kCount>
-  MASKOPT_DEVICE void finish_dots(Floats<kCount>& values) const {
+  template <int kCount>
+  MASKOPT_DEVICE void sum_within_group(Floats<kCount>& values) const {
     MASKOPT_UNROLL
-    for (int distance = Factor<F>::kLanesAdded; distance < kWarp; distance *= 2) {
+    for (int distance = 1; distance < kWarp; distance *= 2) {
       if (distance < size) add_other(values, distance);
     }
   }
   template <int kCount>
   MASKOPT_DEVICE void sum_over_groups(Floats<kCount>& values) const {
-    for (int distance = size; distance < team; distance *= 2) add_other(values, distance);
+    for (int distance = size; distance < kWarp; distance *= 2) add_other(values, distance);
   }
-  /// Over the groups of `lanes` neighbouring lanes.
-  [[nodiscard]] MASKOPT_DEVICE float max_over(int lanes, float value) const {
-    for (int distance = size; distance < lanes; distance *= 2) {
+  [[nodiscard]] MASKOPT_DEVICE float max_over_groups(float value) const {
+    for (int distance = size; distance < kWarp; distance *= 2) {
       float other[] = {value};
       exchange(other, distance);
       value = fmaxf(value, other[0]);
@@ -79,18 +78,19 @@ class Lanes {
 
   /// The dot products of a row with those in flight, in every lane of the group.
   template <class F>
-  [[nodiscard]] MASKOPT_DEVICE Floats<kInFlight> dots(const Factor<F>& row,
+  [[nodiscard]] MASKOPT_DEVICE Floats<kInFlight> dots(const Strip<F>& strip,
+                                                      const typename F::Values& row,
                                                       const Packets& others) const {
     Floats<kInFlight> products;
-    for (int e = 0; e < kInFlight; ++e) products[e] = row.dot(others[e]);
-    finish_dots<F>(products);
+    for (int e = 0; e < kInFlight; ++e) products[e] = strip.dot(row, others[e]);
+    sum_within_group(products);
     return products;
   }
 
   /// Turns the groups' weighted sums into one mean. Returns the log of all their weights.
   template <int kCount>
   MASKOPT_DEVICE float average(Floats<kCount>& sum, float weight, float peak) const {
-    const float top = max_over(team, peak);
+    const float top = max_over_groups(peak);
     const float factor = fast_exp(peak - top);
     Floats<1> total{{weight * factor}};
     multiply(sum, factor);
@@ -101,7 +101,6 @@ class Lanes {
   }
 
   int size;
-  int team;
   int groups;
   int packet;
   int group;
@@ -115,13 +114,12 @@ class Lanes {
   }
 };
 
-/// Which head a team serves, and which of that head's teams it is.
+/// Which head a warp serves, and which of that head's warps it is.
 struct Place {
-  MASKOPT_DEVICE Place(const Blocks& blocks, int team_bits, Index block = block_index())
+  MASKOPT_DEVICE explicit Place(const Blocks& blocks, Index block = block_index())
       : batch(block / blocks.blocks_per_head / blocks.heads),
         head(block / blocks.blocks_per_head % blocks.heads),
-        number(block % blocks.blocks_per_head * (kWalkThreads >> team_bits) +
-               (thread_index() >> team_bits)) {}
+        number(block % blocks.blocks_per_head * kWalkWarps + thread_index() / kWarp) {}
 
   Index batch;
   Index head;
@@ -141,19 +139,12 @@ template <class F>
 class Warp : public Lanes, public Place {
  public:
   MASKOPT_DEVICE explicit Warp(const Walk& walk)
-      : Lanes(F::kLaneBits < 0 ? walk.lane_bits : F::kLaneBits, walk.team_bits),
-        Place(walk.blocks, walk.team_bits),
-        mask(mask_of(walk, batch, head)),
-        walk_(walk) {
+      : Lanes(walk.lane_bits), Place(walk.blocks), mask(mask_of(walk, batch, head)), walk_(walk) {
     const Index pieces = walk.lines.counts.pieces;
     if (number < pieces) piece = walk.lines.pieces[mask * pieces + number];
-    // An idle team keeps step with the others, on line 0.
-    is_idle_ = piece.line < 0;
-    if (is_idle_) piece.line = 0;
   }
 
-  /// Whether this lane writes what there is only one of for the piece.
-  [[nodiscard]] MASKOPT_DEVICE bool leads() const { return is_first() && !is_idle_; }
+  [[nodiscard]] MASKOPT_DEVICE bool is_idle() const { return piece.line < 0; }
   [[nodiscard]] MASKOPT_DEVICE bool is_partial() const { return number < walk_.partial_pieces; }
   [[nodiscard]] MASKOPT_DEVICE Offset partial() const {
     return partial_of(walk_, batch, head, number);
@@ -179,18 +170,16 @@ class Warp : public Lanes, public Place {
   /// meanwhile, so that no gather waits for its index.
   template <class Visit>
   MASKOPT_DEVICE void for_entries(Visit visit) const {
-    const auto longest = static_cast<int>(max_over(kWarp, static_cast<float>(piece.count)));
-    if (longest == 0) return;
+    if (piece.count == 0) return;
     const Index* ends = walk_.lines.ends + piece.begin;
-    const int last = piece.count > 0 ? piece.count - 1 : 0;
     keep_in_registers(ends);
     const auto fetch = [&](int done) {
-      Entries entries{done + group, groups, piece.count, last, {}};
+      Entries entries{done + group, groups, piece.count, {}};
       for (int e = 0; e < kInFlight; ++e) entries.ends[e] = ends[entries.position(e)];
       return entries;
     };
     Entries next = fetch(0);
-    for (int done = 0; done < longest;) {
+    for (int done = 0; done < piece.count;) {
       const Entries entries = next;
       done += kInFlight * groups;
       next = fetch(done);
@@ -198,14 +187,13 @@ class Warp : public Lanes, public Place {
     }
   }
 
-  /// Writes a sum that every group of the team holds, or zeros for an empty piece, whatever it
-  /// read. The place is found again, which frees its registers for the loop over entries.
-  MASKOPT_DEVICE void store(const Sums& sums, typename F::Values sum) const {
-    if (piece.count == 0) sum = {};
-    const Place place(walk_.blocks, walk_.team_bits);
+  /// Writes a sum that every group holds. The place is found again, which frees its registers for
+  /// the loop over entries.
+  MASKOPT_DEVICE void store(const Sums& sums, const typename F::Values& sum) const {
+    const Place place(walk_.blocks);
     const bool whole = place.number >= walk_.partial_pieces;
     const Strip<F> out(sums.out, place.batch, whole ? place.head : 0, packet);
-    if (is_idle_ || group != 0 || !out.is_in_row()) return;
+    if (group != 0 || !out.is_in_row()) return;
     if (whole) return out.store(piece.line, sum);
     const Offset partial = partial_of(walk_, place.batch, place.head, place.number);
     float* const to = sums.partials + partial * sums.pitch + packet * F::kCount;
@@ -224,27 +212,6 @@ class Warp : public Lanes, public Place {
 
  private:
   const Walk& walk_;
-  bool is_idle_;
 };
-
-/// A format whose rows fill exactly 2^kBits lanes, which spares each entry some tests.
-template <class F, int kBits>
-struct Filling : F {
-  static constexpr int kLaneBits = kBits;
-};
-
-/// Starts a kernel that walks. Rows of 128 and of 256 bytes have code of their own.
-template <class Arguments, class Choose>
-void launch_walk(const Operands& operands, const Walk& walk, const char* name, Stream stream,
-                 const Arguments& arguments, Choose choose) {
-  launch(operands, walk.blocks.grid(name, stream), arguments, [&](auto format) {
-    using F = decltype(format);
-    if constexpr (F::kWhole) {
-      if (walk.fills_lanes && walk.lane_bits == 3) return choose(Filling<F, 3>{});
-      if (walk.fills_lanes && walk.lane_bits == 4) return choose(Filling<F, 4>{});
-    }
-    return choose(format);
-  });
-}
 
 }  // namespace maskopt::gpu

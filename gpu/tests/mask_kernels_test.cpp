@@ -90,24 +90,6 @@ const Test long_lines("masks: global keys and global queries", [] {
   check_all(random_mask({2, 800}, first), {Type::float32, 128});
 });
 
-const Test teams("masks: short lines share warps", [] {
-  // Every seventh row and one column are empty, so those teams read rows that are not theirs.
-  const HostMask mask = random_mask({10, 9, 1, 2}, [](Index m, Index i, Index j) {
-    return (i + m) % 7 == 1 || j == 4 ? 0 : 0.9;
-  });
-  for (const Index width : {64, 24, 8}) {
-    const Trial trial{.width = width, .heads = 2};
-    check_all(mask, trial);
-    AttentionInputs in(mask, trial);
-    std::ranges::fill(in.keys.row(0, 0, mask.columns[0]), HUGE_VAL);
-    std::ranges::fill(in.values.row(0, 0, mask.columns[0]), NAN);
-    const AttentionResult spoilt = run_attention(mask.view(), trial, in);
-    expect(spoilt.out.row(0, 0, 1)[0] == 0 && spoilt.query_gradient.row(0, 0, 1)[0] == 0 &&
-               spoilt.key_gradient.row(0, 0, 4)[0] == 0 && spoilt.log_sums[1] == -HUGE_VAL,
-           "a line with no entries took something from its neighbours");
-  }
-});
-
 const Test fixed_width("masks: a fixed width needs no row starts", [] {
   Random random(1);
   const HostMask mask = support::balanced_mask(70, 64, 2, random);

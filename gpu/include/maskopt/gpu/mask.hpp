@@ -31,10 +31,10 @@ enum class Transpose {
 
 namespace detail {
 
-/// What one team of lanes does: the entries from `begin` of one line, which is a row or a column.
+/// What one warp does: the entries from `begin` of one line, which is a row or a column.
 struct alignas(16) Piece {
-  Offset begin = 0;  ///< 0 if there are none, so that it is still a place to read.
-  Index line = -1;   ///< Negative in padding.
+  Offset begin = 0;
+  Index line = -1;  ///< Negative in padding.
   Index count = 0;
 };
 
@@ -48,7 +48,6 @@ struct LineCounts {
   Index lines = 0;
   Index pieces = 0;
   Index cut_pieces = 0;
-  Index longest_piece = 0;
 };
 
 template <template <class> class List>
