@@ -20,7 +20,7 @@ from .model import Attend, WordModel, attention_inputs
 from .report import Report, dots, percent_change
 from .request import Request
 from .tasks import Words
-from .training import SEEDS, Schedule, Trainer, new_optimizer, take_step
+from .training import SEEDS, Schedule, Trainer, step_to_time
 
 
 @dataclass(frozen=True)
@@ -148,9 +148,7 @@ def _speeds(
     for method, rule in rules.items():
         model = trainer.shared(seed, attends=rule is not None)
         model.attention = rule
-        # At a rate of 0 the model stays as it is.
-        optimizer = new_optimizer(model, 0.0)
-        steps[method] = partial(take_step, model, optimizer, task.loss, np.random.default_rng(0))
+        steps[method] = step_to_time(model, task.loss)
     turns = pd.DataFrame(
         {
             "method": method,

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -142,6 +143,11 @@ def train(
 def new_optimizer(model: Any, rate: float) -> Any:
     learnt = [each for each in model.parameters() if each.requires_grad]
     return torch.optim.AdamW(learnt, rate, betas=(0.9, 0.98), fused=True)
+
+
+def step_to_time(model: Any, loss_of: Loss) -> Callable[[], float]:
+    """A whole training step at a rate of 0, which leaves the model as it is."""
+    return partial(take_step, model, new_optimizer(model, 0.0), loss_of, np.random.default_rng(0))
 
 
 def take_step(model: Any, optimizer: Any, loss_of: Loss, rng: np.random.Generator) -> float:

@@ -20,7 +20,7 @@ from .report import Report, curves, dots, log_scale, percent_change
 from .request import Request
 from .solver_steps import steps_by_start
 from .tasks import Pictures
-from .training import SEEDS, Schedule, Trainer, new_optimizer, take_step
+from .training import SEEDS, Schedule, Trainer, new_optimizer, step_to_time, take_step
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,7 @@ def study(request: Request) -> Report:
 
 
 def _figures(task: Pictures, model: Any) -> dict[str, float]:
-    # At a rate of 0 the model stays as it is.
-    step = partial(take_step, model, new_optimizer(model, 0.0), task.loss, np.random.default_rng(0))
-    figures = {"ms a step": measure.milliseconds(step)}
+    figures = {"ms a step": measure.milliseconds(step_to_time(model, task.loss))}
     attend = model.attention
     if attend is None:
         return figures
